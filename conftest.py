@@ -1,0 +1,88 @@
+"""Run notebooks under pytest: a cell that checks something is one test.
+
+Exported cells are not executed. Their names are taken from the exported module,
+so the tests exercise, and coverage measures, the code that ships.
+"""
+
+import ast
+import importlib
+import json
+import linecache
+import os
+import re
+import tempfile
+
+import pytest
+from _pytest.assertion.rewrite import rewrite_asserts
+
+os.environ.setdefault("MPLBACKEND", "Agg")
+# Tests neither read nor fill the caches of whoever runs them.
+CACHE = tempfile.TemporaryDirectory(prefix="lg_cotrain_tests_")
+os.environ["LG_COTRAIN_CACHE"] = CACHE.name
+
+CHECK = re.compile(r"^\s*(assert\b|with pytest\.(raises|warns))|\bassert_\w+\(", re.M)
+EXPORT = re.compile(r"^#\| export[is]?$", re.M)
+SKIP = re.compile(r"^#\| (notest|eval: false)", re.M)
+
+
+def pytest_collect_file(parent, file_path):
+    if file_path.suffix == ".ipynb":
+        return Notebook.from_parent(parent, path=file_path)
+
+
+class Notebook(pytest.File):
+    def collect(self):
+        cells = json.loads(self.path.read_text(encoding="utf-8"))["cells"]
+        self.cells = [
+            (c["id"], "".join(c["source"])) for c in cells if c["cell_type"] == "code"
+        ]
+        self.namespace = {"__name__": "__main__", "display": print}
+        self.done, self.module = 0, None
+        for stop, (cell_id, source) in enumerate(self.cells, 1):
+            checks = CHECK.search(source) and not EXPORT.search(source)
+            if checks or stop == len(self.cells):
+                title = re.match(r"(?:#\|.*\n)*# (.+)", source)
+                yield Cell.from_parent(
+                    self, name=title[1].rstrip(".") if title else cell_id, stop=stop
+                )
+
+    def run_until(self, stop):
+        while self.done < stop:
+            self.done += 1
+            self.run_cell(*self.cells[self.done - 1])
+
+    def teardown(self):
+        self.namespace.clear()  # release this notebook's models
+
+    def run_cell(self, cell_id, source):
+        if target := re.match(r"#\| default_exp:? (\S+)", source):
+            self.module = vars(importlib.import_module(f"lg_cotrain.{target[1]}"))
+        elif EXPORT.search(source):
+            names = compile(source, cell_id, "exec").co_names
+            self.namespace |= {n: self.module[n] for n in names if n in self.module}
+        elif not SKIP.search(source):
+            name = f"{self.path}#{cell_id}"
+            linecache.cache[name] = (len(source), None, source.splitlines(True), name)
+            tree = ast.parse(source)
+            rewrite_asserts(tree, source.encode())
+            exec(compile(tree, name, "exec"), self.namespace)
+
+
+class Cell(pytest.Item):
+    def __init__(self, *, stop, **kwargs):
+        super().__init__(**kwargs)
+        self.stop = stop
+
+    def runtest(self):
+        self.parent.run_until(self.stop)
+        if SKIP.search(self.parent.cells[self.stop - 1][1]):
+            pytest.skip("marked notest or eval: false")
+
+    def repr_failure(self, excinfo):
+        excinfo.traceback = excinfo.traceback.filter(
+            lambda e: ".ipynb#" in str(e.path) or "lg_cotrain" in str(e.path)
+        )
+        return excinfo.getrepr(style="short")
+
+    def reportinfo(self):
+        return self.path, None, self.name
