@@ -11,6 +11,7 @@ import linecache
 import os
 import re
 import tempfile
+from pathlib import Path
 
 import pytest
 from _pytest.assertion.rewrite import rewrite_asserts
@@ -19,6 +20,8 @@ os.environ.setdefault("MPLBACKEND", "Agg")
 # Tests neither read nor fill the caches of whoever runs them.
 CACHE = tempfile.TemporaryDirectory(prefix="lg_cotrain_tests_")
 os.environ["LG_COTRAIN_CACHE"] = CACHE.name
+if (DATA := Path(__file__).parents[1] / "shared" / "data").is_dir():
+    os.environ.setdefault("LG_COTRAIN_DATA", str(DATA))
 
 CHECK = re.compile(r"^\s*(assert\b|with pytest\.(raises|warns))|\bassert_\w+\(", re.M)
 EXPORT = re.compile(r"^#\| export[is]?$", re.M)
