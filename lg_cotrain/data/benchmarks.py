@@ -6,16 +6,17 @@
 __all__ = ['BENCHMARKS', 'HUMAID_EVENTS', 'Spec', 'table_examples', 'data_folder', 'read_usb', 'load_benchmark', 'load_humaid',
            'Benchmark']
 
-# %% ../../nbs/api/13_benchmarks.ipynb #6e89304d
+# %% ../../nbs/api/13_benchmarks.ipynb #439dd324
 import json
 import os
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from .inputs import encode_labels
+from .inputs import encode_labels, label_key
 from .splits import Benchmark, Split, fresh_positions
 from .tasks import UNKNOWN, Examples, Row, Task
 from ..errors import InputError, require_one_of
@@ -206,7 +207,34 @@ def _from_folder(name: str, root: Path) -> dict[str, Examples]:
         for part, path in files.items()
     }
 
-# %% ../../nbs/api/13_benchmarks.ipynb #6eeeb35b
+# %% ../../nbs/api/13_benchmarks.ipynb #dd8bbc04
+def _download(hub_id: str, config: str | None, remedy: str) -> Any:
+    import datasets
+    import huggingface_hub as hub
+
+    try:
+        seen = hub.try_to_load_from_cache(hub_id, "README.md", repo_type="dataset")
+        if not seen and not hub.is_offline_mode():
+            hub.HfApi().dataset_info(hub_id, timeout=10)
+        return datasets.load_dataset(hub_id, config)
+    except Exception as error:  # the hub's HTTP errors share no narrower base
+        cause = f"{type(error).__name__}: {error}".partition("\n")[0]
+        raise InputError(
+            f"Cannot get {hub_id} from the Hugging Face hub. {remedy} ({cause})"
+        ) from error
+
+# %% ../../nbs/api/13_benchmarks.ipynb #7726987e
+def _require_order(names: list[str], task: Task, where: str) -> None:
+    for position, name in enumerate(names):
+        key = label_key(name.replace("_", " "))
+        fits = [i for i, c in enumerate(task.classes) if label_key(c).startswith(key)]
+        if fits and position not in fits:
+            raise InputError(
+                f"{where} lists its classes as {names}, but {list(task.classes)} is the "
+                "expected order. Save it in that order and pass the folder as data_dir."
+            )
+
+# %% ../../nbs/api/13_benchmarks.ipynb #b422410f
 def _from_hub(name: str) -> dict[str, Examples]:
     spec = BENCHMARKS[name]
     remedy = (
@@ -215,18 +243,13 @@ def _from_hub(name: str) -> dict[str, Examples]:
     )
     if spec.hub_id is None:
         raise InputError(f"{name} is read from a folder only. {remedy}")
-    import datasets
-
-    try:
-        loaded = datasets.load_dataset(spec.hub_id, spec.hub_config)
-    except OSError as error:
-        raise InputError(
-            f"Cannot get {spec.hub_id} from the Hugging Face hub. {remedy}"
-        ) from error
-    parts = {}
+    loaded, parts = _download(spec.hub_id, spec.hub_config, remedy), {}
     for part, split in {"train": "train", "test": spec.test_split}.items():
-        table = loaded[split].to_pandas().rename(columns={spec.hub_label: "label"})
-        _require_columns(table, list(spec.hub_text), spec.hub_id)
+        table = loaded[split].to_pandas()
+        _require_columns(table, [*spec.hub_text, spec.hub_label], spec.hub_id)
+        names = getattr(loaded[split].features[spec.hub_label], "names", [])
+        _require_order(names, spec.task, spec.hub_id)
+        table["label"] = table[spec.hub_label]
         if spec.hub_text:
             title, body = (table[column].fillna("") for column in spec.hub_text)
             table["text"] = title + " " + body
