@@ -5,20 +5,32 @@
 # %% auto #0
 __all__ = ['PRESETS', 'METHODS', 'get_method']
 
-# %% ../../nbs/api/79_registry.ipynb #5b815b76
+# %% ../../nbs/api/79_registry.ipynb #b08d0e70
 from ..errors import require_one_of
 from .base import Method
+from .coteaching import CoTeaching
+from .cotraining import VanillaCoTraining
+from .dividemix import DivideMix
+from .dynamatch import DynaMatch
+from .fixmatch import FixMatch
 from .lg_cotrain import LGCoTrain
 from .supervised import Distil, Supervised
+from .verifymatch import VerifyMatch
 
-# %% ../../nbs/api/79_registry.ipynb #68b7baf1
+# %% ../../nbs/api/79_registry.ipynb #4e1174f3
 PRESETS = ("default", "paper")
 METHODS: dict[str, type[Method]] = {
     method.name: method
     for method in (
         LGCoTrain,
+        DynaMatch,
         Supervised,
         Distil,
+        FixMatch,
+        VerifyMatch,
+        CoTeaching,
+        DivideMix,
+        VanillaCoTraining,
     )
 }
 
