@@ -5,9 +5,9 @@
 # %% auto #0
 __all__ = ['CHUNK', 'SPARE_TOKENS', 'Dialect', 'batches', 'LocalModel']
 
-# %% ../../nbs/api/34_local.ipynb #55239e6f
+# %% ../../nbs/api/34_local.ipynb #5ccfc5ae
 import re
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -19,7 +19,7 @@ from ..errors import InputError
 from ..hardware import fast_dtype, hushed, pick_device, pretrained
 from . import scoring
 from .prompts import Job, Shot, defuse, fair_share
-from .replies import Reply, normalised
+from .replies import Replies, Reply, normalised
 from .scoring import Tokens
 
 # %% ../../nbs/api/34_local.ipynb #2f8b9b52
@@ -92,7 +92,7 @@ def batches(lengths: Sequence[int], budget: int) -> Iterator[list[int]]:
         yield order[start : start + size]
         start += size
 
-# %% ../../nbs/api/34_local.ipynb #92f4ed7d
+# %% ../../nbs/api/34_local.ipynb #d50d8dca
 def _load(name: str, config: Any, device: torch.device) -> Any:
     dtype, auto_class = fast_dtype(device), transformers.AutoModelForCausalLM
     if config.is_encoder_decoder:
@@ -101,7 +101,7 @@ def _load(name: str, config: Any, device: torch.device) -> Any:
     if getattr(config, "dense_act_fn", None) == "gelu_new":
         config.dense_act_fn = "gelu_pytorch_tanh"
     model = pretrained(auto_class, name, config=config, dtype=dtype)
-    return model.to(device).eval().requires_grad_(False)
+    return model.to(device).requires_grad_(False)
 
 
 def _read_config(name: str) -> Any:
@@ -115,7 +115,7 @@ def _read_config(name: str) -> Any:
         )
     return config
 
-# %% ../../nbs/api/34_local.ipynb #545be0f9
+# %% ../../nbs/api/34_local.ipynb #cc7926e1
 CHUNK = 2048  # rows tokenised and sorted at a time
 SPARE_TOKENS = 24  # room for a preamble when the model writes its answer
 
@@ -136,6 +136,7 @@ class LocalModel:
                 f"{name!r} cannot tell the classes {job.prompt.answers!r:.200} apart: "
                 "its vocabulary lacks their letters. Choose a multilingual model."
             )
+        self.notes: list[str] = []
         self.answer_tokens = max(map(len, self.answers)) + SPARE_TOKENS
 
     @cached_property
@@ -166,21 +167,25 @@ class LocalModel:
         short = (self.dialect.shorten(row, own) for row in rows)
         return [self.job.prompt.render(r, shots, self.dialect.seq2seq) for r in short]
 
-    def ask(self, rows: Sequence[Row]) -> Generator[tuple[int, Reply], None, None]:
-        """Yield each row's position and reply, as they become ready."""
+    def ask(self, rows: Sequence[Row]) -> Replies:
+        """Load the weights now; then yield each row's position and reply when ready."""
+        self._fit(len(rows[0]))
+        self.model.eval()
         answer = _scored if self.job.mode == "score" else _generated
-        for start in range(0, len(rows), CHUNK):
-            prompts = self.dialect.prompts(self.render(rows[start : start + CHUNK]))
-            for i, reply in answer(self, prompts):
-                yield start + i, reply
+        return (
+            (start + i, reply)
+            for start in range(0, len(rows), CHUNK)
+            for i, reply in answer(self, self.render(rows[start : start + CHUNK]))
+        )
 
     @property
     def budget(self) -> int:
         """Tokens per batch: a CPU is fastest while a batch fits its caches."""
         return 2048 if self.device.type == "cpu" else 8192
 
-# %% ../../nbs/api/34_local.ipynb #6639d669
-def _scored(llm: LocalModel, prompts: list[Tokens]) -> Iterator[tuple[int, Reply]]:
+# %% ../../nbs/api/34_local.ipynb #3c92651b
+def _scored(llm: LocalModel, questions: list[str]) -> Replies:
+    prompts = llm.dialect.prompts(questions)
     model, places = llm.model, sum(map(len, llm.answers))
     lengths = [len(p) + min(places, scoring.PLACES_PER_PASS) for p in prompts]
     packs = not llm.dialect.seq2seq and scoring.can_pack(model, max(lengths))
@@ -201,8 +206,9 @@ def _scored(llm: LocalModel, prompts: list[Tokens]) -> Iterator[tuple[int, Reply
             else:
                 yield i, Reply(error=f"The model overflowed in {model.dtype}.")
 
-# %% ../../nbs/api/34_local.ipynb #3c4cf212
-def _generated(llm: LocalModel, prompts: list[Tokens]) -> Iterator[tuple[int, Reply]]:
+# %% ../../nbs/api/34_local.ipynb #890ad387
+def _generated(llm: LocalModel, questions: list[str]) -> Replies:
+    prompts = llm.dialect.prompts(questions)
     dialect, tokenizer = llm.dialect, llm.dialect.tokenizer
     side = "right" if dialect.seq2seq else "left"
     ends = sorted({dialect.end, tokenizer.eos_token_id} - {None})
