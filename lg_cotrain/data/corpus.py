@@ -5,11 +5,11 @@
 # %% auto #0
 __all__ = ['MAX_ROWS', 'MAX_CELL', 'text_of', 'Corpus', 'read_corpus']
 
-# %% ../../nbs/api/23_corpus.ipynb #52ac031d
+# %% ../../nbs/api/23_corpus.ipynb #4ffc968b
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
@@ -27,7 +27,7 @@ from .tables import Cells, Table, naming, open_table
 from .tasks import UNKNOWN, Row
 from ..errors import InputError
 
-# %% ../../nbs/api/23_corpus.ipynb #f933a5d0
+# %% ../../nbs/api/23_corpus.ipynb #42828b7d
 MAX_ROWS = 2_000_000
 MAX_CELL = 1_000_000  # characters
 
@@ -46,10 +46,12 @@ def _clean(cell: Any, number: int) -> str:
     return unicodedata.normalize("NFC", text.replace("\0", "")).strip()
 
 
-def text_of(cells: Cells, positions: Sequence[int], number: int) -> Row:
+def text_of(
+    cells: Cells, positions: Sequence[int], number: int, join: bool = True
+) -> Row:
     """What the model reads of the table's row `number`."""
     parts = tuple(_clean(cells[at], number) for at in positions)
-    return parts if len(parts) <= 2 else ("\n".join(filter(None, parts)),)
+    return ("\n".join(filter(None, parts)),) if join and len(parts) > 2 else parts
 
 # %% ../../nbs/api/23_corpus.ipynb #8d2728e6
 def _labels(cells: Iterable[Any]) -> list[Any]:
@@ -77,7 +79,7 @@ def _refuse_accidents(classes: list[Any]) -> None:
                 "Correct one, or declare both with --classes."
             )
 
-# %% ../../nbs/api/23_corpus.ipynb #a0b1eb11
+# %% ../../nbs/api/23_corpus.ipynb #640620e3
 @dataclass(frozen=True)
 class Corpus:
     """The rows of a table that have a text; None in `labels` means unlabelled."""
@@ -110,6 +112,11 @@ class Corpus:
 
     def unlabelled(self) -> "Corpus":
         return self.where([label is None for label in self.labels])
+
+    def records(self) -> Iterator[dict[str, Any]]:
+        """Each row as read; a pair's text is a list of two."""
+        for row, label in zip(self.texts, self.labels, strict=True):
+            yield {"text": row[0] if len(row) == 1 else list(row), "label": label}
 
     def summary(self) -> dict[str, Any]:
         """The counts that `lg-cotrain inspect` prints."""
@@ -166,7 +173,7 @@ def _notes(path: Path, table: Table, corpus: Corpus) -> tuple[str, ...]:
         )
     return tuple(notes)
 
-# %% ../../nbs/api/23_corpus.ipynb #055112ca
+# %% ../../nbs/api/23_corpus.ipynb #1514fa25
 def read_corpus(
     path: str | Path,
     columns: Columns | None = None,
@@ -187,7 +194,9 @@ def read_corpus(
             raise InputError("One column cannot have two roles: name different ones.")
         numbers, texts, rows, skipped = _usable_rows(table, text_at)
         given = _labels(None if label_at is None else row[label_at] for row in rows)
-        found = find_classes(given, classes)
+        found = find_classes(
+            given, None if classes is None else _labels(find_classes([], classes))
+        )
         if classes is None:
             _refuse_accidents(found)
         codes = encode_labels(given, found)
