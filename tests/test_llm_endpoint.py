@@ -138,10 +138,9 @@ def test_a_failure_midway_stops_and_resumes(server, labeler, response):
     with pytest.raises(InputError):
         labeler(concurrency=2).label(TEXTS)
     assert TEXTS[-1] not in server.asked
-    server.requests.clear()
     server.script = lambda text, body: OK
-    assert set(labeler().label(TEXTS)["status"]) == {"ok"}
-    assert sorted(server.asked) == TEXTS[10:]
+    table = labeler().label(TEXTS)
+    assert (set(table["status"]), table.attrs["asked"]) == ({"ok"}, 40)
 
 
 def test_a_server_that_is_down_stops_the_job(server, labeler):

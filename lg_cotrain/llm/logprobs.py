@@ -37,10 +37,10 @@ def _left_open(spelt: str, token: str, names: list[str]) -> list[int]:
     ends = not re.match(r"\w", more)
     return [k for k, name in enumerate(names) if ends and name == spelt]
 
-# %% ../../nbs/api/36_logprobs.ipynb #a65eaf36
+# %% ../../nbs/api/36_logprobs.ipynb #6c412e12
 def _from_answer(steps: Sequence[Step], name: str) -> Sequence[Step]:
     written = ""
-    starts = []
+    starts: list[int] = []
     for i, step in enumerate(steps):
         if written.endswith("</think>"):
             starts.clear()

@@ -154,7 +154,7 @@ def causal_scores(
         scores.append(packed.totals(output.logits))
     return torch.cat(scores, dim=1)
 
-# %% ../../nbs/api/33_scoring.ipynb #54b52f3b
+# %% ../../nbs/api/33_scoring.ipynb #1d45002f
 def can_pack(model: Any, length: int) -> bool:
     """Whether `causal_scores` is exact for this model on `length` tokens."""
     config = model.config.get_text_config()
@@ -176,9 +176,9 @@ def plain_scores(
 ) -> Tensor:
     """What `causal_scores` computes, for any causal model, at many times the cost."""
 
-    def score(prompt: Tokens, answer: Tokens) -> Tensor:
+    def score(prompt: Tokens, answer: Tokens) -> float:
         ids = torch.tensor([prompt + answer[:-1]], device=model.device)
         logits = model(ids, use_cache=False).logits[0, -len(answer) :].float()
-        return logits.log_softmax(-1)[range(len(answer)), answer].sum()
+        return float(logits.log_softmax(-1)[range(len(answer)), answer].sum())
 
-    return torch.tensor([[float(score(p, a)) for a in answers] for p in prompts])
+    return torch.tensor([[score(p, a) for a in answers] for p in prompts])
