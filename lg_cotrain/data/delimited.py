@@ -58,8 +58,8 @@ def unguard(cell: str) -> str:
     """The inverse of `guard`."""
     return cell[1:] if cell.startswith("'") and _FORMULA.match(cell, 1) else cell
 
-# %% ../../nbs/api/21_delimited.ipynb #0909ddac
-_SEPARATORS = ",;\t|"
+# %% ../../nbs/api/21_delimited.ipynb #eb1f680f
+_SEPARATORS = "\t;,|"
 _NO_SEPARATOR = "\x1f"
 
 
@@ -67,8 +67,10 @@ def _dialect(top: list[str], columns: Columns) -> tuple[str, bool]:
     """The separator, and whether a space follows it."""
     rough = [re.split(f"[{_SEPARATORS}]", line.replace('"', "")) for line in top]
     header = "".join(top[find_header(rough, columns) or 0 :][:1])
+    sniffer = csv.Sniffer()
+    sniffer.preferred = list(_SEPARATORS)  # a column's name may hold a comma
     try:
-        dialect = csv.Sniffer().sniff(header[:10_000], _SEPARATORS)
+        dialect = sniffer.sniff(header[:10_000], _SEPARATORS)
     except csv.Error:
         return _NO_SEPARATOR, False
     return dialect.delimiter, dialect.skipinitialspace

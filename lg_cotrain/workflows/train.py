@@ -44,7 +44,7 @@ from lg_cotrain.workflows.teacher import (
     say,
 )
 
-# %% ../../nbs/api/96_train.ipynb #36852c77
+# %% ../../nbs/api/96_train.ipynb #e0b71467
 def _answers(
     classifier: TextClassifier, parts: Parts, asking: Asking
 ) -> pd.DataFrame | None:
@@ -65,7 +65,7 @@ def _gaps(answers: pd.DataFrame) -> list[str]:
         "capped": "--max-requests was reached",
     }
     counts = answers["status"].value_counts()
-    return answers.attrs.get("notes", []) + [
+    return list(answers.attrs.get("notes", [])) + [
         f"Texts without an LLM label because {reason}: {counts[status]:,}."
         for status, reason in reasons.items()
         if status in counts
