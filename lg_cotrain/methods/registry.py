@@ -5,19 +5,30 @@
 # %% auto #0
 __all__ = ['PRESETS', 'METHODS', 'get_method']
 
-# %% ../../nbs/api/79_registry.ipynb #b08d0e70
+# %% ../../nbs/api/79_registry.ipynb #945d09eb
 from ..errors import require_one_of
+from .adamatch import AdaMatch
 from .base import Method
 from .coteaching import CoTeaching
 from .cotraining import VanillaCoTraining
+from .crmatch import CRMatch
+from .dash import Dash
 from .dividemix import DivideMix
 from .dynamatch import DynaMatch
 from .fixmatch import FixMatch
+from .flexmatch import FlexMatch
+from .freematch import FreeMatch
 from .lg_cotrain import LGCoTrain
+from .marginmatch import MarginMatch
+from .multihead import Multihead
+from .multimatch import MultiMatch
+from .simmatch import SimMatch
+from .softmatch import SoftMatch
 from .supervised import Distil, Supervised
+from .uda import UDA
 from .verifymatch import VerifyMatch
 
-# %% ../../nbs/api/79_registry.ipynb #4e1174f3
+# %% ../../nbs/api/79_registry.ipynb #abede3fa
 PRESETS = ("default", "paper")
 METHODS: dict[str, type[Method]] = {
     method.name: method
@@ -27,6 +38,17 @@ METHODS: dict[str, type[Method]] = {
         Supervised,
         Distil,
         FixMatch,
+        FlexMatch,
+        FreeMatch,
+        SoftMatch,
+        AdaMatch,
+        Dash,
+        UDA,
+        SimMatch,
+        CRMatch,
+        MarginMatch,
+        Multihead,
+        MultiMatch,
         VerifyMatch,
         CoTeaching,
         DivideMix,
