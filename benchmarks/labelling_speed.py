@@ -1,0 +1,56 @@
+"""Labelling with a local LLM, our way and the plain way. No cache is used."""
+
+import time
+from collections.abc import Callable
+from functools import partial
+
+from lg_cotrain.data.benchmarks import load_benchmark
+from lg_cotrain.data.splits import make_split
+from lg_cotrain.data.tasks import Row
+from lg_cotrain.llm.local import LocalModel
+from lg_cotrain.llm.prompts import Job, benchmark_prompt
+
+SEQ2SEQ, CAUSAL = "google/flan-t5-small", "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+def batched(llm: LocalModel, rows: list[Row]) -> None:
+    list(llm.ask(rows))
+
+
+def one_by_one(llm: LocalModel, rows: list[Row]) -> None:
+    """One `generate` call per row, which stops at the end of the answer."""
+    for prompt in llm.render(rows):
+        encoded = llm.dialect.tokenizer(prompt, return_tensors="pt").to(llm.device)
+        llm.model.generate(**encoded, max_new_tokens=10)
+
+
+def measure(
+    how: Callable[[LocalModel, list[Row]], None],
+    model: str,
+    name: str,
+    rows: int,
+    shots: int = 0,
+    share_prefix: bool = True,
+) -> dict[str, float]:
+    split = make_split(load_benchmark(name), 8, 0, pool_size=rows, test_size=1)
+    examples = tuple(
+        zip(split.labelled.rows, split.labelled.labels.tolist(), strict=True)
+    )
+    job = Job(benchmark_prompt(name), examples[:shots], "score", 256)
+    llm = LocalModel(model, job, share_prefix=share_prefix)
+    how(llm, split.pool.rows[:1])  # loading the model is not timed
+    began = time.perf_counter()
+    how(llm, split.pool.rows)
+    return {"rows": rows, "per_second": rows / (time.perf_counter() - began)}
+
+
+JOBS = {
+    "ag_news, generate per row": partial(measure, one_by_one, SEQ2SEQ, "ag_news", 100),
+    "ag_news, ours": partial(measure, batched, SEQ2SEQ, "ag_news", 400),
+    "imdb, generate per row": partial(measure, one_by_one, SEQ2SEQ, "imdb", 50),
+    "imdb, ours": partial(measure, batched, SEQ2SEQ, "imdb", 100),
+    "8 shots, no prefix reuse": partial(
+        measure, batched, CAUSAL, "ag_news", 12, 8, False
+    ),
+    "8 shots, ours": partial(measure, batched, CAUSAL, "ag_news", 48, 8),
+}
