@@ -14,7 +14,7 @@ from torch import Tensor
 from .averages import Average, Window
 from .judge import Judge, Run, Step, Verdict, hard
 
-# %% ../../nbs/api/72a_acdm.ipynb #6618d58e
+# %% ../../nbs/api/72a_acdm.ipynb #ab68c489
 @dataclass(frozen=True)
 class ACDMSettings:
     """The four parts, each of which can be switched off."""
@@ -26,7 +26,7 @@ class ACDMSettings:
     max_spread: float = 0.1  # delta
     fixed_threshold: float = 0.95  # in place of the dynamic one
     min_boost: float = 0.0  # gamma_min
-    max_boost: float = 100.0
+    max_boost: float = 10.0
     percentile: float = 5.0  # f
 
 # %% ../../nbs/api/72a_acdm.ipynb #a316d4e3

@@ -124,7 +124,7 @@ class Matching(Stage):
             self.record[at] = summarise(step, verdict)
         yield judge.loss(step, verdict, self.strength)
 
-# %% ../../nbs/api/70a_consistency.ipynb #238f7142
+# %% ../../nbs/api/70a_consistency.ipynb #ce298226
 LONGEST_EPOCH = 1000
 
 
@@ -140,7 +140,7 @@ class Consistency(Method):
     )
     steps_per_epoch: int | None = None  # None: one pass, of LONGEST_EPOCH steps at most
     memory: float = 0.05  # the share of the run that a moving average remembers
-    ramp: float = 0.0  # the share of the run over which lambda climbs to 1
+    ramp: float = 0.3  # the share of the run over which lambda climbs to 1
 
     @classmethod
     def paper(cls) -> Self:

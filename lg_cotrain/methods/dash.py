@@ -34,7 +34,7 @@ class FallingCeiling(Judge):
         target = sharpen(q, method.temperature) if ceiling > method.floor else hard(q)
         return Verdict(target, cross_entropy(step.weak.logits[0], target) <= ceiling)
 
-# %% ../../nbs/api/70g_dash.ipynb #84f6e194
+# %% ../../nbs/api/70g_dash.ipynb #aefe206a
 @dataclass(frozen=True)
 class Dash(Consistency):
     """A supervised warm-up, then pseudo-labels under a falling ceiling on the loss."""

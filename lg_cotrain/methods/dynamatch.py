@@ -50,7 +50,7 @@ class EarlierViews(DropoutViews):
             oldest.load_state_dict(self.run.network.state_dict())
         return reading
 
-# %% ../../nbs/api/72b_dynamatch.ipynb #2f1d2923
+# %% ../../nbs/api/72b_dynamatch.ipynb #184e8ddd
 @dataclass(frozen=True)
 class DynaMatch(ACDMSettings, Consistency):
     """A self-ensemble of views, judged by ACDM."""
@@ -58,7 +58,6 @@ class DynaMatch(ACDMSettings, Consistency):
     name = "dynamatch"
 
     memory: float = 0.5
-    ramp: float = 0.3
     views: int = 3
     view_source: Literal["dropout", "earlier"] = "dropout"
     view_gap: float = 0.01  # the share of the run between two earlier states

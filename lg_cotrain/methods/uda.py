@@ -5,9 +5,10 @@
 # %% auto #0
 __all__ = ['Annealed', 'UDA']
 
-# %% ../../nbs/api/70h_uda.ipynb #4846e1a4
+# %% ../../nbs/api/70h_uda.ipynb #b607524e
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 from torch import Tensor
 
@@ -15,33 +16,40 @@ from .averages import sharpen
 from .consistency import Consistency
 from .judge import Judge, Run, Step, Verdict
 
-# %% ../../nbs/api/70h_uda.ipynb #d1352179
+# %% ../../nbs/api/70h_uda.ipynb #286d05a2
 class Annealed(Judge):
     """Sharpened targets above a threshold, and no loss on gold rows already learned."""
 
-    def __init__(self, run: Run, threshold: float, temperature: float) -> None:
+    def __init__(self, run: Run, method: "UDA") -> None:
         super().__init__(run)
-        self.threshold, self.temperature = threshold, temperature
+        self.method = method
 
     def verdict(self, step: Step) -> Verdict:
-        q = step.weak.probabilities
-        return Verdict(sharpen(q, self.temperature), q.amax(1) >= self.threshold)
+        method, q = self.method, step.weak.probabilities
+        return Verdict(sharpen(q, method.temperature), q.amax(1) >= method.threshold)
 
     def supervised(self, step: Step) -> Tensor:
+        losses = super().supervised(step)
+        if not self.method.annealing:
+            return losses
         chance, progress = 1 / self.run.n_classes, step.number / self.run.steps
         ceiling = chance + (1 - chance) * math.exp(5 * (progress - 1))
-        losses = super().supervised(step)
         return losses * (losses >= -math.log(ceiling))
 
-# %% ../../nbs/api/70h_uda.ipynb #e299fde4
+# %% ../../nbs/api/70h_uda.ipynb #19b48d68
 @dataclass(frozen=True)
 class UDA(Consistency):
-    """Sharpened pseudo-labels, with training signal annealing."""
+    """Sharpened pseudo-labels, and optionally training signal annealing."""
 
     name = "uda"
 
     threshold: float = 0.8
     temperature: float = 0.4
+    annealing: bool = False
+
+    @classmethod
+    def paper(cls) -> Self:
+        return replace(super().paper(), annealing=True)
 
     def judge(self, run: Run) -> Judge:
-        return Annealed(run, self.threshold, self.temperature)
+        return Annealed(run, self)
