@@ -5,9 +5,9 @@
 # %% auto #0
 __all__ = ['Choice', 'method_name', 'Study', 'show']
 
-# %% ../nbs/api/89_reproduce.ipynb #c724ecd6
+# %% ../nbs/api/89_reproduce.ipynb #a295bbd1
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from io import BytesIO
@@ -17,6 +17,7 @@ from typing import Any
 from .errors import InputError, require_one_of
 from .experiments.executors import Local, Slurm
 from .experiments.grid import Plan, make_plan, run_grid
+from .experiments.records import Record
 from .experiments.runs import Run
 from .experiments.scales import get_scale
 from .experiments.tables import TABLES, Table
@@ -40,7 +41,7 @@ def _listed(choice: Choice) -> list[str]:
 def method_name(run: Run) -> str:
     return "llm" if run.method is None else run.method.name
 
-# %% ../nbs/api/89_reproduce.ipynb #e66eaf19
+# %% ../nbs/api/89_reproduce.ipynb #e31cec81
 @dataclass(frozen=True)
 class Study:
     """One table or figure, with the parameters of its notebook."""
@@ -103,10 +104,11 @@ class Study:
     def chosen(self) -> list[Run]:
         """The runs that the parameters ask for."""
         every = runs = self.table.runs
-        for what, choice, of in [
+        filters: list[tuple[str, Choice, Callable[[Run], str]]] = [
             ("data set", self.datasets, lambda run: run.dataset),
             ("method", self.methods, method_name),
-        ]:
+        ]
+        for what, choice, of in filters:
             for name in _listed(choice):
                 require_one_of(what, name, dict.fromkeys(map(of, every)))
             runs = [run for run in runs if choice is None or of(run) in _listed(choice)]
@@ -148,7 +150,8 @@ class Study:
         if self.scale is None:
             every = [recorded(self.name, scale, self.root) for scale in REAL_SCALES]
             return [results for results in every if results.found] or every[:1]
-        at_hand, found = {run.dataset for run in self.chosen if self.trains}, {}
+        at_hand = {run.dataset for run in self.chosen if self.trains}
+        found: dict[Run, Record] = {}
         for check in (True, False):
             runs = [run for run in self.table.runs if (run.dataset in at_hand) == check]
             found |= make_plan(runs, self.folder, self.data_dir, check).found

@@ -55,12 +55,12 @@ def make_plan(
             plan.found[run] = record
     return plan
 
-# %% ../../nbs/api/84a_grid.ipynb #a5608d3c
+# %% ../../nbs/api/84a_grid.ipynb #41188c07
 def _prepared(runs: list[Run], data_dir: Folder, progress: bool) -> dict[Run, str]:
     def need(run: Run) -> tuple[str, str]:
         return run.dataset, repr(run.teacher) if run.uses_teacher else ""
 
-    failures = {}
+    failures: dict[Run, str] = {}
     for _, members in groupby(sorted(runs, key=need), need):
         group = list(members)
         try:

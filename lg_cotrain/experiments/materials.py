@@ -6,12 +6,13 @@
 __all__ = ['Folder', 'Source', 'source_of', 'labeler_of', 'answers_of', 'views_of', 'training_data', 'forget', 'prepare_labels',
            'prepare_paraphrases', 'vector_store', 'prepare_vectors', 'prepare']
 
-# %% ../../nbs/api/82a_materials.ipynb #38e09016
+# %% ../../nbs/api/82a_materials.ipynb #bf299f30
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 from tqdm.auto import tqdm
@@ -180,7 +181,7 @@ def answers_of(run: Run, part: str, data_dir: Folder = None) -> Answers | None:
         labels, np.pad(answers.scores, (rest, (0, 0)), constant_values=np.nan)
     )
 
-# %% ../../nbs/api/82a_materials.ipynb #1a0eda72
+# %% ../../nbs/api/82a_materials.ipynb #e471f998
 @lru_cache(maxsize=4)
 def _views(rows: tuple[Row, ...], augmenter: Augmenter) -> list[tuple[Row, ...]]:
     return augmenter.views(rows)
@@ -191,7 +192,8 @@ def views_of(run: Run, data_dir: Folder = None) -> tuple[list[tuple[Row, ...]], 
     pool = source_of(run, data_dir).split.pool
     if pool.paraphrases is not None:
         return strong_views(pool, run.augmenter)
-    return _views(tuple(pool.rows), run.augmenter), run.augmenter.name
+    views = _views(tuple(pool.rows), cast(Hashable, run.augmenter))
+    return views, run.augmenter.name
 
 
 def training_data(run: Run, data_dir: Folder = None) -> TrainingData:

@@ -6,13 +6,13 @@
 __all__ = ['RECORD_FORMAT', 'Record', 'record_path', 'read_record', 'write_record', 'weight_histograms', 'pseudo_label_groups',
            'execute']
 
-# %% ../../nbs/api/83_records.ipynb #786b8dc5
+# %% ../../nbs/api/83_records.ipynb #106fcb14
 import json
 import math
 import platform
 import sys
 import time
-from importlib.metadata import version
+from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any
 
@@ -190,7 +190,7 @@ def _data_facts(run: Run, source: Source, data_dir: Folder) -> Record:
         "augmenter": views_of(run, data_dir)[1] if run.uses_strong else None,
     }
 
-# %% ../../nbs/api/83_records.ipynb #497d44be
+# %% ../../nbs/api/83_records.ipynb #eba0d709
 def _peak_megabytes(device: torch.device) -> int | None:
     """Of this run's tensors on a CUDA device; elsewhere, of the process so far."""
     if device.type == "cuda":
@@ -203,10 +203,11 @@ def _peak_megabytes(device: torch.device) -> int | None:
     return round(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / unit)
 
 
-def _versions() -> dict[str, str]:
+def _versions() -> dict[str, str | None]:
+    installed = (found.version for found in distributions(name="lg_cotrain"))
     return {
         "python": platform.python_version(),
-        "lg_cotrain": version("lg_cotrain"),
+        "lg_cotrain": next(installed, None),  # None in a checkout that is not installed
         "torch": str(torch.__version__),
         "transformers": transformers.__version__,
     }

@@ -25,7 +25,7 @@ def decide(contests: Iterable[tuple[Floats, Floats]]) -> str:
     ]
     return {1: "supported", 0: "inconclusive", -1: "contradicted"}[int(min(signs))]
 
-# %% ../../nbs/api/88a_claims.ipynb #c68678ec
+# %% ../../nbs/api/88a_claims.ipynb #e19564b9
 def _contest(results: Results, pairs: list[tuple[Line, Line]], metric: str) -> str:
     lines, columns = {line for pair in pairs for line in pair}, results.table.columns
     losses = {
@@ -42,7 +42,7 @@ def _contest(results: Results, pairs: list[tuple[Line, Line]], metric: str) -> s
     wins = ((losses[rival] - losses[ours])[done].mean(axis=1) > 1e-6).sum()
     verdict = decide((by_seed[first], by_seed[second]) for first, second in pairs)
     mine, theirs = (abs(by_seed[line].mean()) for line in (ours, rival))
-    part = "" if done.all() else f" (only {done.sum()} of the {len(done)} were run)"
+    part = "" if done.all() else f" (only {done.sum()} of the {len(columns)} were run)"
     return (
         f"**{verdict}**: {'error' if metric == 'error' else 'F1'} {mine:.2f} against {theirs:.2f} "
         f"({rival.label}); ahead in {wins} of {done.sum()} setups{part}"

@@ -25,7 +25,7 @@ def density(
     step = (high - low) / len(fine)
     return low + step * (np.arange(len(fine)) + 0.5), heights / (heights.sum() * step)
 
-# %% ../../nbs/api/87_figures.ipynb #dda026e6
+# %% ../../nbs/api/87_figures.ipynb #3611ff17
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#333333")
 STYLES = ("-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)))
 
@@ -46,6 +46,13 @@ def _finish(figure: Figure, results: Results) -> Figure:
     return figure
 
 
+def _legend_above(figure: Figure) -> None:
+    legend = figure.axes[0].get_legend_handles_labels()
+    figure.legend(
+        *legend, loc="outside upper center", ncols=2, frameon=False, fontsize=9
+    )
+
+
 def pooled(results: Results, column: Column, name: str) -> Floats:
     """One histogram of a column, summed over its seeds; empty if none was run."""
     records = results.records(results.table.lines[0], column)
@@ -63,7 +70,7 @@ def _curve(
         if fill:
             axes.fill_between(points, heights, color=COLOURS[k], alpha=0.15, lw=0)
 
-# %% ../../nbs/api/87_figures.ipynb #846142de
+# %% ../../nbs/api/87_figures.ipynb #ab7d40f7
 def weights_figure(results: Results) -> Figure:
     """Both weights on each data set, where the LLM was right and where it was wrong."""
     columns = [c for c in results.table.columns if pooled(results, c, "gap").any()]
@@ -85,15 +92,15 @@ def weights_figure(results: Results) -> Figure:
                 )
             axes.set(xlabel=rf"$\lambda_{k}$", xlim=(0, 1), ylim=(0, None))
             if alone or k == 1:
-                axes.set_title(f"{title_of(column.dataset)}, {column.n_labels} labels")
+                between = ", " if alone else "\n"
+                axes.set_title(
+                    f"{title_of(column.dataset)}{between}{column.n_labels} labels"
+                )
             if not alone:
                 axes.set_xticks([0, 0.5, 1], ["0", "0.5", "1"])
     for axes in panels[:, 0]:
         axes.set_ylabel("Density")
-    legend = panels[0, 0].get_legend_handles_labels()
-    figure.legend(
-        *legend, loc="outside upper center", ncols=2, frameon=False, fontsize=9
-    )
+    _legend_above(figure)
     return _finish(figure, results)
 
 
@@ -116,13 +123,13 @@ def gap_figure(results: Results) -> Figure:
     axes.legend(frameon=False, fontsize=8)
     return _finish(figure, results)
 
-# %% ../../nbs/api/87_figures.ipynb #8262ace6
+# %% ../../nbs/api/87_figures.ipynb #f82116fa
 def sweep_figure(results: Results, setting: str) -> Figure:
     """Weighted F1 and error against the numbers that label the table's lines."""
     (column,), lines = results.table.columns, results.table.lines
     figure = Figure(figsize=(7, 2.7), layout="constrained")
-    for axes, metric, colour in zip(
-        figure.subplots(1, 2), ("weighted_f1", "error"), COLOURS, strict=False
+    for axes, metric in zip(
+        figure.subplots(1, 2), ("weighted_f1", "error"), strict=True
     ):
         points = {
             float(line.label): results.values(line, column, metric) for line in lines
@@ -132,7 +139,7 @@ def sweep_figure(results: Results, setting: str) -> Figure:
             list(done),
             [v.mean() for v in done.values()],
             "o-",
-            color=colour,
+            color=COLOURS[0],
             ms=5,
             label="Mean",
         )
@@ -149,8 +156,6 @@ def sweep_figure(results: Results, setting: str) -> Figure:
         name = METRICS[metric]
         axes.set(xlabel=setting, ylabel=name[0].upper() + name[1:], xticks=list(points))
         axes.set_title(f"{title_of(column.dataset)}, {column.n_labels} labels")
-        axes.margins(y=0.25)
-        axes.legend(
-            frameon=False, fontsize=8, ncols=2, loc="upper right", borderaxespad=0
-        )
+        axes.margins(y=0.1)
+    _legend_above(figure)
     return _finish(figure, results)

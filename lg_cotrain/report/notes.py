@@ -27,7 +27,7 @@ def sampling_error(n_rows: int) -> float:
     """The half-width of the widest 95% interval, in points."""
     return 196 * math.sqrt(0.25 / n_rows)
 
-# %% ../../nbs/api/86c_notes.ipynb #4454f940
+# %% ../../nbs/api/86c_notes.ipynb #91daffe4
 def _on_data(results: Results) -> Iterator[str]:
     found = results.found
     for part in dict.fromkeys(run.score_on for run in found):
@@ -43,7 +43,8 @@ def _on_data(results: Results) -> Iterator[str]:
         r["data"] for run, r in found.items() if run.method and not run.reveal_pool
     ]:
         yield (
-            f"Pools have {span(d['pool'] for d in trained)} rows. Runs stop early on a dev set of "
+            f"Pools have {span(d['pool'] for d in trained)} rows. "
+            "Runs are selected on a dev set of "
             f"{span(d['dev'] for d in trained)} gold labels, so they use "
             f"{span(d['gold_labels'] for d in trained)} gold labels in all. "
             "Each seed draws its own labelled set."

@@ -18,7 +18,7 @@ from ..methods.ensemble import Ensemble
 from .published import noted, published
 from ..training.schedule import Schedule
 
-# %% ../../nbs/api/88c_plans.ipynb #bbba3a7b
+# %% ../../nbs/api/88c_plans.ipynb #8573db8b
 def published_hours(runs: list[Run]) -> dict[Run, float]:
     """The published V100 hours of those `runs` that have any."""
     hours = {
@@ -29,7 +29,7 @@ def published_hours(runs: list[Run]) -> dict[Run, float]:
     for run in runs:
         method, copies = run.method, 1
         if isinstance(method, Ensemble):
-            method, copies = method.member, method.runs
+            copies, method = method.runs, method.member
         family = (
             "USB SSL"
             if run.uses_strong
@@ -75,7 +75,7 @@ def _estimate(to_do: list[Run], table: Table, folder: Path) -> str:
     ]
     return "; ".join(filter(None, parts)) or "none"
 
-# %% ../../nbs/api/88c_plans.ipynb #e187957a
+# %% ../../nbs/api/88c_plans.ipynb #38651592
 def _settings(run: Run) -> str:
     parts = []
     if method := run.method:
@@ -136,7 +136,7 @@ def describe_plan(plan: Plan, table: Table, folder: Path, checked: bool) -> str:
                 dict.fromkeys(f"{run.dataset}/{run.n_labels}" for run in runs)
             )
             lines += [
-                f"- {line.label}: {len(runs)} runs on {setups}",
+                f"- {line.label} on {setups} (runs: {len(runs)})",
                 f"    {settings}",
             ]
     return "\n".join(lines)

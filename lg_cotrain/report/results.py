@@ -43,7 +43,7 @@ def heading(column: Column) -> str:
     ratio = f", ratio {column.imbalance:g}" if column.imbalance != 1 else ""
     return f"{title_of(column.dataset)} {column.n_labels}{ratio}"
 
-# %% ../../nbs/api/86a_results.ipynb #d00b0fa0
+# %% ../../nbs/api/86a_results.ipynb #6ffe07ce
 @dataclass(frozen=True, eq=False)
 class Results:
     """A table, and the records that exist for its runs."""
@@ -68,7 +68,7 @@ class Results:
     def values(self, line: Line, column: Column, metric: str) -> Floats:
         """A metric in per cent, for the seeds that have been run."""
         metrics = (record["metrics"] for record in self.records(line, column))
-        return 100 * np.array([m[metric] for m in metrics if m.get(metric) is not None])
+        return np.array([100 * m[metric] for m in metrics if m.get(metric) is not None])
 
     def losses(self, line: Line, column: Column, metric: str) -> Floats:
         """One value per seed, signed so that lower is better; NaN unless complete."""
