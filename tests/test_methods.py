@@ -19,6 +19,7 @@ from lg_cotrain.methods import cotraining, dividemix, verifymatch, weights
 from lg_cotrain.methods.base import Answers, Method, train
 from lg_cotrain.methods.consistency import Matching
 from lg_cotrain.methods.ensemble import Ensemble
+from lg_cotrain.methods.lg_cotrain import LGCoTrain
 from lg_cotrain.methods.practice import practice
 from lg_cotrain.methods.registry import METHODS
 from lg_cotrain.networks import backbone
@@ -29,10 +30,9 @@ from lg_cotrain.training import trainer
 from lg_cotrain.training.checkpoints import Checkpoint
 from lg_cotrain.training.schedule import Schedule
 
-CLASSES = METHODS | {"ensemble": Ensemble}
+CLASSES = METHODS | {"ensemble": Ensemble, "published lg_cotrain": LGCoTrain}
 DEVICE = pick_device()
 TOLERANCE = 0 if DEVICE.type == "cpu" else 1e-4  # GPUs add in no fixed order
-DRIFT_TO_ONE_CLASS = {"fixmatch", "crmatch", "dash", "uda"}  # a known shortfall
 WITHOUT_A_RULE = {"supervised", "distil", "coteaching"}  # for accepting pool rows
 SERVE_ALL_KINDS = {"lg_cotrain", "supervised", "distil", "coteaching", "cotraining"}
 
@@ -116,10 +116,7 @@ def tiny_encoder(tmp_path_factory):
 @each()
 def test_learns_real_text(name, problem):
     model, _ = problem.fit(CLASSES[name]().on(frozen=True))
-    accuracy = problem.accuracy(model)  # chance is 0.25
-    if name in DRIFT_TO_ONE_CLASS and 0.25 < accuracy <= 0.65:
-        pytest.xfail(f"{name} drifts towards one class on 16 labels: {accuracy:.2f}")
-    assert accuracy > 0.65
+    assert problem.accuracy(model) > 0.65  # chance is 0.25
 
 
 @each()

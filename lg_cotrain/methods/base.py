@@ -132,7 +132,7 @@ class Method:
     def fit(self, data: TrainingData, trainer: Trainer) -> Fitted:
         raise NotImplementedError
 
-# %% ../../nbs/api/60_method.ipynb #f1779fcd
+# %% ../../nbs/api/60_method.ipynb #47f0bd99
 def train(
     method: Method,
     data: TrainingData,
@@ -147,6 +147,11 @@ def train(
     if checkpoints is not None:
         checkpoints = checkpoints / digest(repr(method), seed, data.fingerprint())
     backbone = Backbone(method.architecture, pick_device(device), vector_store)
+    if method.architecture.frozen and method.architecture.centred:
+        pool = data.pool if method.uses_pool else []
+        if method.uses_llm:
+            pool = [pool[i] for i in data.answers.answered]
+        backbone.centre_on(data.labelled.rows + pool)
     trainer = Trainer(data.task, backbone, seed, data.dev, checkpoints, progress)
     with seeded(backbone.device, seed):
         fitted = method.fit(data, trainer)

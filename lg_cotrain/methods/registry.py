@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['PRESETS', 'METHODS', 'get_method']
 
-# %% ../../nbs/api/79_registry.ipynb #945d09eb
+# %% ../../nbs/api/79_registry.ipynb #a0f7bd3e
 from ..errors import require_one_of
 from .adamatch import AdaMatch
 from .base import Method
@@ -18,22 +18,22 @@ from .dynamatch import DynaMatch
 from .fixmatch import FixMatch
 from .flexmatch import FlexMatch
 from .freematch import FreeMatch
-from .lg_cotrain import LGCoTrain
 from .marginmatch import MarginMatch
 from .multihead import Multihead
 from .multimatch import MultiMatch
+from .recipe import GuidedCoTrain
 from .simmatch import SimMatch
 from .softmatch import SoftMatch
 from .supervised import Distil, Supervised
 from .uda import UDA
 from .verifymatch import VerifyMatch
 
-# %% ../../nbs/api/79_registry.ipynb #abede3fa
+# %% ../../nbs/api/79_registry.ipynb #a06b16c4
 PRESETS = ("default", "paper")
 METHODS: dict[str, type[Method]] = {
     method.name: method
     for method in (
-        LGCoTrain,
+        GuidedCoTrain,
         DynaMatch,
         Supervised,
         Distil,

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['seeded', 'Backbone']
 
-# %% ../../nbs/api/43_backbone.ipynb #d9ea9786
+# %% ../../nbs/api/43_backbone.ipynb #41a840b0
 import copy
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from ..data.tasks import Row, Task
 from ..errors import InputError
@@ -34,7 +34,7 @@ def seeded(device: torch.device, *seeds: int) -> Iterator[None]:
         torch.manual_seed(int(np.random.SeedSequence(seeds).generate_state(1)[0]))
         yield
 
-# %% ../../nbs/api/43_backbone.ipynb #289b796b
+# %% ../../nbs/api/43_backbone.ipynb #c58fcf72
 class Backbone:
     """A tokenizer and a pristine encoder. `store` is a folder for frozen vectors."""
 
@@ -45,6 +45,7 @@ class Backbone:
         store: Path | None = None,
     ) -> None:
         self.architecture, self.device, self.store = architecture, device, store
+        self.centre: Tensor | None = None  # of frozen vectors
 
     @cached_property
     def tokenizer(self) -> Any:
@@ -86,6 +87,11 @@ class Backbone:
         name = digest(self.architecture.encoder, self.architecture.max_length)
         return open_store(self.store / name).get(rows, compute)
 
+    def centre_on(self, rows: Sequence[Row]) -> None:
+        """Centre later networks on the mean vector of up to 512 evenly spaced rows."""
+        vectors = self.vectors(rows[:: -(-len(rows) // 512)])
+        self.centre = torch.from_numpy(vectors).flatten(0, -2).mean(0)
+
     def encode(self, rows: Sequence[Row]) -> Inputs:
         """What this architecture's networks read: tokens, or vectors if frozen."""
         if self.architecture.frozen and rows:
@@ -102,4 +108,7 @@ class Backbone:
                 if isinstance(module, nn.Dropout) and not design.encoder_dropout:
                     module.p = 0.0
         width = self.pristine.config.hidden_size
-        return Network(encoder, width, design, task, heads).to(self.device)
+        network = Network(encoder, width, design, task, heads)
+        if self.centre is not None:
+            network.centre.copy_(self.centre)
+        return network.to(self.device)

@@ -64,7 +64,7 @@ def check_exportable(model: Model) -> None:
             "TextClassifier.load and `lg-cotrain predict` can still serve it."
         )
 
-# %% ../../nbs/api/45_export.ipynb #e5f535e9
+# %% ../../nbs/api/45_export.ipynb #7b41cd17
 @torch.no_grad()
 def stock_classifier(model: Model) -> Any:
     """The model's single network as an `AutoModelForSequenceClassification`."""
@@ -86,6 +86,7 @@ def stock_classifier(model: Model) -> Any:
     heads = [head.state_dict() for head in network.heads]
     for name, parameter in scores.named_parameters():
         parameter.copy_(torch.stack([head[f"1.{name}"] for head in heads]).mean(0))
+    scores.bias -= scores.weight @ network.centre.cpu()
     if network.pooling == "mean":
         make_averaging(stock.base_model.encoder.layer[-1])
         dense.weight.zero_().fill_diagonal_(SOFT)

@@ -18,7 +18,7 @@ from torch import Tensor, nn
 from ..data.tasks import Task
 from .batching import Batch, Inputs, send, sorted_batches
 
-# %% ../../nbs/api/41_network.ipynb #e35462a1
+# %% ../../nbs/api/41_network.ipynb #09de69fc
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 BERT = "google-bert/bert-base-uncased"
 ROBERTA = "FacebookAI/roberta-base"
@@ -30,6 +30,7 @@ class Architecture:
 
     encoder: str = MINILM  # a Hugging Face id or a folder
     frozen: bool = False  # run the encoder once and train only the head
+    centred: bool = True  # if frozen, measure the vectors from their mean
     pooling: Literal["mean", "pooler"] = (
         "mean"  # a frozen encoder always takes the mean
     )
@@ -67,9 +68,11 @@ def make_head(architecture: Architecture, width: int, task: Task) -> nn.Sequenti
     hidden = [nn.Linear(width, width), nn.GELU()] if architecture.hidden_layer else []
     return nn.Sequential(nn.Dropout(architecture.dropout), *hidden, scores)
 
-# %% ../../nbs/api/41_network.ipynb #cbf8a888
+# %% ../../nbs/api/41_network.ipynb #0bb48005
 class Network(nn.Module):
     """An encoder (None if frozen) and one or more heads."""
+
+    centre: Tensor
 
     def __init__(
         self,
@@ -84,13 +87,14 @@ class Network(nn.Module):
         self.heads = nn.ModuleList(
             make_head(architecture, width, task) for _ in range(heads)
         )
+        self.register_buffer("centre", torch.zeros(width))
         self.precision = torch.float32
         self.start = 0  # networks with the same start began with the same parameters
 
     def features(self, batch: Batch) -> Tensor:
         """(batch, width), or (batch, options, width) for multiple choice."""
         if "vectors" in batch:
-            return batch["vectors"]
+            return batch["vectors"] - self.centre
         if self.precision == torch.float32:
             return pool(self.encoder, batch, self.pooling)
         with torch.autocast(batch["input_ids"].device.type, self.precision):
