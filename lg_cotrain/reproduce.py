@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Choice', 'method_name', 'Study', 'show']
 
-# %% ../nbs/api/89_reproduce.ipynb #a295bbd1
+# %% ../nbs/api/89_reproduce.ipynb #be0f56b8
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -17,11 +17,13 @@ from typing import Any
 from .errors import InputError, require_one_of
 from .experiments.executors import Local, Slurm
 from .experiments.grid import Plan, make_plan, run_grid
+from .experiments.layout import Table
 from .experiments.records import Record
 from .experiments.runs import Run
 from .experiments.scales import get_scale
-from .experiments.tables import TABLES, Table
+from .experiments.tables import TABLES
 from .report.front_page import REAL_SCALES, recorded, write_front_page
+from .report.our_pages import OUR_PAGES
 from .report.pages import Page, as_markdown, write_page
 from .report.papers import PAGES, pseudo_labels
 from .report.plans import describe_plan
@@ -41,7 +43,7 @@ def _listed(choice: Choice) -> list[str]:
 def method_name(run: Run) -> str:
     return "llm" if run.method is None else run.method.name
 
-# %% ../nbs/api/89_reproduce.ipynb #e31cec81
+# %% ../nbs/api/89_reproduce.ipynb #11d616ff
 @dataclass(frozen=True)
 class Study:
     """One table or figure, with the parameters of its notebook."""
@@ -167,7 +169,7 @@ class Study:
         for results in self.results():
             scale = results.table.scale.name
             if self.name != "dynamatch/table3":
-                pages.append(PAGES[self.name](results))
+                pages.append((PAGES | OUR_PAGES)[self.name](results))
             else:
                 pages.append(pseudo_labels(results, Path(sheet) if sheet else None))
             if not self.dry_run and (results.found or not results.table.runs):

@@ -52,7 +52,7 @@ def our_cells(path):
 
 def test_each_table_has_a_notebook():
     found = [*ROOT.glob("nbs/table*"), *ROOT.glob("nbs/figure*")]
-    found += ROOT.glob("nbs/dynamatch/*.ipynb")
+    found += [*ROOT.glob("nbs/dynamatch/*.ipynb"), *ROOT.glob("nbs/ours/*.ipynb")]
     names = {
         path.relative_to(ROOT / "nbs").with_suffix("").as_posix() for path in found
     }

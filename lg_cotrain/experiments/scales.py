@@ -5,12 +5,13 @@
 # %% auto #0
 __all__ = ['USB_RATES', 'SCALES', 'rescheduled', 'Scale', 'get_scale']
 
-# %% ../../nbs/api/85_scales.ipynb #d910f8a2
+# %% ../../nbs/api/85_scales.ipynb #5b8f3e43
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from ..data.augment import Augmenter, WordNoise
+from ..data.benchmarks import HUMAID_EVENTS
 from ..data.catalogue import BENCHMARKS
 from ..data.translate import BackTranslation
 from ..errors import require_one_of
@@ -52,7 +53,7 @@ def _usb_rates(schedule: Schedule, dataset: str) -> Schedule:
 def _brief(schedule: Schedule) -> Schedule:
     return replace(schedule, epochs=3, epochs_without_dev=None, min_steps=0)
 
-# %% ../../nbs/api/85_scales.ipynb #d59d6975
+# %% ../../nbs/api/85_scales.ipynb #1821a634
 @dataclass(frozen=True)
 class Scale:
     """The sizes and models that all runs of a table share."""
@@ -89,6 +90,8 @@ class Scale:
 
     def setups(self, dataset: str) -> list[tuple[str, int]]:
         """What stands for a benchmark at this scale, with each of its label budgets."""
+        if dataset in HUMAID_EVENTS:  # whose budget counts labels per class
+            return self.setups("ag_news") if self.name == "smoke" else [(dataset, 5)]
         spec = BENCHMARKS[dataset]
         if self.name == "smoke":
             return [
@@ -103,6 +106,18 @@ class Scale:
             method = rescheduled(method, _brief)
         elif method is not None:
             method = rescheduled(method, lambda schedule: _usb_rates(schedule, dataset))
+        if dataset in HUMAID_EVENTS:  # whole, with the GPT-4o labels that come with it
+            return Run(
+                dataset,
+                n_labels,
+                seed,
+                method,
+                "supplied",
+                self.augmenter,
+                None,
+                None,
+                None,
+            )
         sizes = self.pool_size, self.dev_size, self.test_size
         if dataset == "codah":  # it has only 2,200 training rows
             sizes = 1000, 100, self.test_size

@@ -5,14 +5,15 @@
 # %% auto #0
 __all__ = ['CLAIMS', 'EVERY_CLAIM', 'decide', 'beats', 'Claim']
 
-# %% ../../nbs/api/88a_claims.ipynb #bbb9b033
+# %% ../../nbs/api/88a_claims.ipynb #e61e8285
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
 from ..data.tasks import Floats
-from ..experiments.tables import NAMES, USB_METHODS, Line
+from ..experiments.layout import Line
+from ..experiments.tables import NAMES, USB_METHODS
 from ..metrics import final_ranks, paired_t_test
 from .results import Results
 

@@ -5,14 +5,14 @@
 # %% auto #0
 __all__ = ['COLOURS', 'STYLES', 'density', 'pooled', 'weights_figure', 'gap_figure', 'sweep_figure']
 
-# %% ../../nbs/api/87_figures.ipynb #4d792fe2
+# %% ../../nbs/api/87_figures.ipynb #585ce09a
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy.ndimage import gaussian_filter1d
 
 from ..data.tasks import Floats
-from ..experiments.tables import Column
+from ..experiments.layout import Column
 from .results import METRICS, Results, title_of
 
 # %% ../../nbs/api/87_figures.ipynb #ce60dfa6

@@ -5,12 +5,13 @@
 # %% auto #0
 __all__ = ['REAL_SCALES', 'Shelf', 'recorded', 'front_page', 'write_front_page']
 
-# %% ../../nbs/api/88b_front_page.ipynb #9f4ccf13
+# %% ../../nbs/api/88b_front_page.ipynb #a79ac199
 from pathlib import Path
 
 from ..experiments.grid import make_plan
+from ..experiments.layout import Column
 from ..experiments.scales import SCALES
-from ..experiments.tables import TABLES, Column
+from ..experiments.tables import TABLES
 from .claims import CLAIMS
 from .pages import Entry, Section, markdown_table, write_text
 from .results import Results, summary

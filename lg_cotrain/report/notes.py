@@ -27,7 +27,7 @@ def sampling_error(n_rows: int) -> float:
     """The half-width of the widest 95% interval, in points."""
     return 196 * math.sqrt(0.25 / n_rows)
 
-# %% ../../nbs/api/86c_notes.ipynb #91daffe4
+# %% ../../nbs/api/86c_notes.ipynb #6e972426
 def _on_data(results: Results) -> Iterator[str]:
     found = results.found
     for part in dict.fromkeys(run.score_on for run in found):
@@ -42,10 +42,13 @@ def _on_data(results: Results) -> Iterator[str]:
     if trained := [
         r["data"] for run, r in found.items() if run.method and not run.reveal_pool
     ]:
+        dev = span(d["dev"] for d in trained)
+        selection = (
+            "have no dev set" if dev == "0" else f"are selected on {dev} dev rows"
+        )
         yield (
             f"Pools have {span(d['pool'] for d in trained)} rows. "
-            "Runs are selected on a dev set of "
-            f"{span(d['dev'] for d in trained)} gold labels, so they use "
+            f"Runs {selection}, and use "
             f"{span(d['gold_labels'] for d in trained)} gold labels in all. "
             "Each seed draws its own labelled set."
         )
@@ -79,7 +82,7 @@ def _on_provenance(results: Results) -> Iterator[str]:
             "Run the table again."
         )
 
-# %% ../../nbs/api/86c_notes.ipynb #063f5341
+# %% ../../nbs/api/86c_notes.ipynb #c31887df
 def notes_on(results: Results) -> list[str]:
     """The notes that any table or figure of these results needs."""
     runs, notes = results.table.runs, list(_on_provenance(results))
@@ -99,5 +102,8 @@ def notes_on(results: Results) -> list[str]:
         notes.append(
             "Sup (full) trains on the labelled rows and the pool, all with gold labels."
         )
-    said = (note for record in results.found.values() for note in record["notes"])
-    return [*notes, *_on_data(results), *sorted(set(said))]
+    said = {note for record in results.found.values() for note in record["notes"]}
+    remarks = (
+        sorted(said) if len(said) <= 3 else ["Each record holds its run's own notes."]
+    )
+    return [*notes, *_on_data(results), *remarks]

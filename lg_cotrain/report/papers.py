@@ -29,7 +29,6 @@ from lg_cotrain.report.published import (
     published_notes,
 )
 from lg_cotrain.report.results import (
-    METRICS,
     Results,
     heading,
     scores,
@@ -282,7 +281,7 @@ def _weights(
 
     return page
 
-# %% ../../nbs/api/88_papers.ipynb #6a722932
+# %% ../../nbs/api/88_papers.ipynb #6dbc8c21
 def _stated(pattern: str, columns: dict[str, str]) -> Section:
     cells = published("dynamatch")
     cells = cells[cells["method"].str.fullmatch(pattern)]
@@ -298,7 +297,7 @@ def _dynamatch(
     *notes: str,
     draw: Callable[[Results], Figure] | None = None,
 ) -> Page:
-    ours = [scores(results, metric) for metric in METRICS]
+    ours = [scores(results, metric) for metric in ("error", "weighted_f1")]
     return _page(
         f"DynaMatch {title}",
         results,

@@ -5,15 +5,15 @@
 # %% auto #0
 __all__ = ['published_hours', 'describe_plan']
 
-# %% ../../nbs/api/88c_plans.ipynb #dccd2996
+# %% ../../nbs/api/88c_plans.ipynb #26e8c5a2
 from collections import defaultdict
 from pathlib import Path
 from statistics import median
 
 from ..experiments.grid import Plan
+from ..experiments.layout import Table
 from ..experiments.records import read_record
 from ..experiments.runs import LLM, Run
-from ..experiments.tables import Table
 from ..methods.ensemble import Ensemble
 from .published import noted, published
 from ..training.schedule import Schedule

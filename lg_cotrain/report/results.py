@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['TITLES', 'METRICS', 'title_of', 'heading', 'Results', 'summary', 'scores']
 
-# %% ../../nbs/api/86a_results.ipynb #dbd65a8c
+# %% ../../nbs/api/86a_results.ipynb #bda9f6af
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -13,13 +13,13 @@ import numpy as np
 import pandas as pd
 
 from ..data.tasks import Floats
+from ..experiments.layout import Column, Line, Table
 from ..experiments.records import Record
 from ..experiments.runs import Run
-from ..experiments.tables import Column, Line, Table
 from ..metrics import final_ranks, friedman_ranks, paired_t_test
 from .pages import Entry, Section
 
-# %% ../../nbs/api/86a_results.ipynb #2e257f03
+# %% ../../nbs/api/86a_results.ipynb #41ad0f93
 TITLES = {
     "imdb": "IMDB",
     "ag_news": "AG News",
@@ -31,12 +31,17 @@ TITLES = {
     "codah": "CODAH",
     "mnli": "MNLI-m",
     "mnli_mm": "MNLI-mm",
+    "mr": "MR",
 }
-METRICS = {"error": "error (%)", "weighted_f1": "weighted F1 (%)"}
+METRICS = {
+    "error": "error (%)",
+    "weighted_f1": "weighted F1 (%)",
+    "macro_f1": "macro-F1 (%)",
+}
 
 
 def title_of(dataset: str) -> str:
-    return TITLES.get(dataset, dataset)
+    return TITLES.get(dataset) or dataset.replace("_", " ").title()
 
 
 def heading(column: Column) -> str:
