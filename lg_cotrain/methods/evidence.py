@@ -65,7 +65,7 @@ def class_bias(scores: Floats, labels: Ints, weights: Floats) -> Floats:
 
     return float(minimize(cost, [1, 0.5], bounds=[(0.3, None), (0, 1)]).x[1]) * mean
 
-# %% ../../nbs/api/65_evidence.ipynb #8b86da61
+# %% ../../nbs/api/65_evidence.ipynb #ac1185f9
 def fit_say(
     witnesses: Floats, labels: Ints, weights: Floats, prior: Floats
 ) -> tuple[Floats, Floats]:
@@ -77,7 +77,7 @@ def fit_say(
         say, offsets = point[:n], point[n:]
         logits = witnesses @ say + offsets
         miss = (softmax(logits, 1) - truth) * weights[:, None]
-        penalty = (say - prior) @ (say - prior) + 2 * offsets @ offsets
+        penalty = float((say - prior) @ (say - prior) + 2 * offsets @ offsets)
         slope = np.einsum("nc,ncw->w", miss, witnesses) + 2 * (say - prior)
         return surprise(logits, labels, weights) + penalty, np.r_[
             slope, miss.sum(0) + 4 * offsets
