@@ -90,7 +90,7 @@ def ablation(scale: Scale) -> Table:
     names = *HUMAID_EVENTS, "imdb", "ag_news", "yahoo_answers"
     return Table(scale, lines, columns_of(scale, names, budgets=1))
 
-# %% ../../nbs/api/85b_our_tables.ipynb #b7579a84
+# %% ../../nbs/api/85b_our_tables.ipynb #ff770842
 _WITHOUT_LLM = {
     "Labelled only": "supervised",
     "FixMatch": "fixmatch",
@@ -104,7 +104,9 @@ def centring(scale: Scale) -> Table:
     for kind, centred in (("centred", True), ("uncentred", False)):
         for label, name in _WITHOUT_LLM.items():
             settings: dict[str, Any] = (
-                {"memory": 0.5} if name == "dynamatch" and not centred else {}
+                {"memory": 0.5, "ramp": 0.3}
+                if name == "dynamatch" and not centred
+                else {}
             )
             method = replace(scale.method(name), **settings).on(
                 frozen=True, centred=centred

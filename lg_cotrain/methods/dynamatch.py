@@ -50,13 +50,14 @@ class EarlierViews(DropoutViews):
             oldest.load_state_dict(self.run.network.state_dict())
         return reading
 
-# %% ../../nbs/api/72b_dynamatch.ipynb #b3a1f912
+# %% ../../nbs/api/72b_dynamatch.ipynb #89428d54
 @dataclass(frozen=True)
 class DynaMatch(ACDMSettings, Consistency):
     """A self-ensemble of views, judged by ACDM."""
 
     name = "dynamatch"
 
+    ramp: float = 1.0
     views: int = 3
     view_source: Literal["dropout", "earlier"] = "dropout"
     view_gap: float = 0.01  # the share of the run between two earlier states
