@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['DEFAULT_LLM', 'CLASSIFIER_FORMAT', 'class_array', 'name_codes', 'TextClassifier']
 
-# %% ../nbs/api/81_classifier.ipynb #5f5a768b
+# %% ../nbs/api/81_classifier.ipynb #a5350d1c
 import json
 import warnings
 from collections.abc import Mapping
@@ -22,17 +22,26 @@ from .data.inputs import as_rows
 from .data.tasks import UNKNOWN, Floats
 from .errors import InputError
 from .hardware import pick_device
-from .intake import Intake, ask, take_in, take_in_answers, take_in_dev
+from lg_cotrain.intake import (
+    Intake,
+    ask,
+    distinct,
+    is_latin,
+    take_in,
+    take_in_answers,
+    take_in_dev,
+)
 from .llm.labeler import Labeler
 from .methods.base import Answers, Method, TrainingData, train
 from .methods.registry import get_method
 from .networks.backbone import Backbone
 from .networks.export import write_export
 from .networks.model import read_model, write_model
+from .networks.network import BERT, MINILM, ROBERTA
 from .networks.onnx import require_onnx, write_onnx
 from .storage import require_format, staged
 
-# %% ../nbs/api/81_classifier.ipynb #58c24ddb
+# %% ../nbs/api/81_classifier.ipynb #a4026f9e
 def class_array(classes: list[Any]) -> np.ndarray:
     """Classes as an array in which strings stay Python strings."""
     return np.array(classes, dtype=object if isinstance(classes[0], str) else None)
@@ -41,9 +50,11 @@ def class_array(classes: list[Any]) -> np.ndarray:
 def name_codes(codes: np.ndarray, classes: np.ndarray) -> np.ndarray:
     """Class indices as the user's labels, and UNKNOWN as None."""
     unknown = codes == UNKNOWN
-    return np.where(unknown, None, classes[codes]) if unknown.any() else classes[codes]  # type: ignore[call-overload]
+    if not unknown.any():
+        return np.asarray(classes[codes])
+    return np.where(unknown, np.array(None), classes[codes])
 
-# %% ../nbs/api/81_classifier.ipynb #f61e512f
+# %% ../nbs/api/81_classifier.ipynb #6c5a4b91
 DEFAULT_LLM = "google/flan-t5-base"
 CLASSIFIER_FORMAT = 1
 
@@ -116,6 +127,13 @@ class TextClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             raise InputError(
                 f"The seed must be a whole number from 0, not {self.seed!r}."
             )
+        english = method.architecture.encoder in (MINILM, BERT, ROBERTA)
+        if english and not self.encoder and not is_latin(intake.examples.rows):
+            raise InputError(
+                f"The texts are mostly in a script that {method.architecture.encoder} "
+                "was not made for. Name an encoder (--encoder), such as "
+                "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2."
+            )
         Backbone(method.architecture, pick_device(self.device)).vectors(
             intake.rows(intake.gold[:1])
         )
@@ -134,7 +152,8 @@ class TextClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         dev: (texts, labels) on which to stop early.
         """
         method, intake = self._method(), self.check(texts, labels, dev)
-        gold, pool = intake.examples.take(intake.gold), intake.rows(intake.pool)
+        gold_at, _ = distinct(intake, intake.gold, intake.examples.labels)
+        gold = intake.examples.take(gold_at)
         notes = []
         if absent := [c for i, c in enumerate(intake.classes) if i not in gold.labels]:
             notes.append(
@@ -146,15 +165,18 @@ class TextClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             if llm_labels is None:
                 llm_labels = ask(self._labeler(intake), intake)
             answers = take_in_answers(llm_labels, intake)
-        augmenter = self.augmenter or WordNoise()
+        pool_at, place = distinct(
+            intake, intake.pool, (answers or intake.examples).labels
+        )
+        pool, augmenter = intake.rows(pool_at), self.augmenter or WordNoise()
         if method.uses_strong:
             notes.append(f"The strong views were made by {augmenter.name}.")
         data = TrainingData(
             intake.task,
             gold,
             pool,
-            llm=answers and answers.take(intake.pool),
-            llm_on_gold=answers and answers.take(intake.gold),
+            llm=answers and answers.take(pool_at),
+            llm_on_gold=answers and answers.take(gold_at),
             strong=augmenter.views(pool) if method.uses_strong else None,
             dev=None if dev is None else take_in_dev(dev, intake),
         )
@@ -173,9 +195,9 @@ class TextClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         )
         self.method_name_, self.dynamics_ = method.name, None
         if fitted.dynamics is not None:
-            table = fitted.dynamics.set_axis(intake.pool)
+            table = fitted.dynamics.iloc[place].set_axis(intake.pool)
             if data.llm is not None:
-                table.insert(0, "llm_label", data.llm.labels)
+                table.insert(0, "llm_label", data.llm.labels[place])
             for name in table.filter(regex="_label$"):
                 named = name_codes(table[name].to_numpy(), self.classes_)
                 table[name] = pd.Series(named, table.index, dtype=object)

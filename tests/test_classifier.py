@@ -10,6 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 
 from lg_cotrain import TextClassifier
 from lg_cotrain.data.samples import load_sample, load_tickets
@@ -69,6 +70,10 @@ def test_a_new_process_gives_the_same_probabilities_offline(fitted, tmp_path):
     )
     assert done.stderr == b""
     assert np.array_equal(json.loads(done.stdout), fitted.predict_proba(NEW))
+
+
+def test_a_fit_opens_no_process_group(fitted):
+    assert not (torch.distributed.is_available() and torch.distributed.is_initialized())
 
 
 def test_a_second_fit_releases_the_first():

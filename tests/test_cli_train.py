@@ -135,6 +135,7 @@ def test_only_the_documented_files_hold_text_and_none_the_key(trained):
         ("--device tpu", "No device"),
         ("--out in.csv/out", "not a folder"),
         ("--key-variable ABSENT", "environment variable"),
+        ("--max-requests 20", "leaves none for the unlabelled"),
     ],
 )
 def test_mistakes_cost_nothing(server, capsys, options, message):
@@ -217,6 +218,25 @@ def test_label_then_train_then_test_on_the_sample(server, capfd):
     assert (scores["model"]["rows"], scores["llm"]["accuracy"]) == (11, 1)
     assert not set(sample) & {row["text"] for row in read("out/training_rows.csv")}
     assert filled.read_bytes() == work
+
+
+def test_labels_from_a_column_blame_the_llm_only_where_it_was_asked(server):
+    def scores():
+        assert run(command) == 0
+        return json.loads(Path("out/metrics.json").read_text())
+
+    server.script = lambda prompt, body: (
+        completion("Pass") if question(prompt) == TEST[0] else knowing(prompt, body)
+    )
+    label = f"label in.csv --out l.csv --llm m --endpoint {server.url} --overwrite"
+    command = "train l.csv --out out --frozen --llm-label llm_label"
+    command += " --test test.xlsx --overwrite"
+    assert run(f"{label} --max-requests 50") == 0
+    capped = scores()
+    assert "llm" not in capped["test"]
+    assert any("The LLM is not scored" in note for note in capped["notes"])
+    assert run(label) == 0
+    assert scores()["test"]["llm"]["accuracy"] == 15 / 16
 
 
 def test_a_method_without_an_llm_on_pairs_with_numbers_for_labels():

@@ -8,7 +8,7 @@ __all__ = ['app', 'File', 'Model', 'OutFile', 'OutFolder', 'Text', 'Label', 'She
            'MethodName', 'Encoder', 'Frozen', 'Preset', 'Seed', 'Dev', 'Test', 'demo', 'inspect', 'label', 'train',
            'predict', 'export', 'main']
 
-# %% ../../nbs/api/99_cli.ipynb #927eb953
+# %% ../../nbs/api/99_cli.ipynb #19e787a5
 import csv
 import io
 import json
@@ -26,7 +26,7 @@ from ..errors import InputError
 
 if TYPE_CHECKING:
     from lg_cotrain.llm.endpoint import Endpoint
-    from lg_cotrain.report.page import Report
+    from lg_cotrain.report.html_report import Report
 
 # %% ../../nbs/api/99_cli.ipynb #95ee542e
 app = typer.Typer(

@@ -79,6 +79,18 @@ def _refuse_accidents(classes: list[Any]) -> None:
                 "Correct one, or declare both with --classes."
             )
 
+# %% ../../nbs/api/23_corpus.ipynb #7b176269
+def _llm_labels(header: list[str], rows: list[Cells], at: int) -> list[Any]:
+    labels = _labels(row[at] for row in rows)
+    status = header[at].replace("llm_label", "llm_status")
+    if status == header[at] or status not in header:
+        return labels
+    status_at = header.index(status)
+    return [
+        "" if label is None and row[status_at] == "abstained" else label
+        for label, row in zip(labels, rows, strict=True)
+    ]
+
 # %% ../../nbs/api/23_corpus.ipynb #640620e3
 @dataclass(frozen=True)
 class Corpus:
@@ -152,7 +164,17 @@ def _usable_rows(
         raise InputError(f"No row has any text under {names}.")
     return numbers, texts, kept, len(rows) - len(kept)
 
-# %% ../../nbs/api/23_corpus.ipynb #9b2edd05
+# %% ../../nbs/api/23_corpus.ipynb #a42ea69a
+def _conflicts(corpus: Corpus) -> list[tuple[int, int]]:
+    """Pairs of row numbers at which one text has two labels."""
+    gold, first, found = corpus.labelled(), dict[Row, tuple[Any, int]](), []
+    for text, label, number in zip(gold.texts, gold.labels, gold.numbers, strict=True):
+        earlier, where = first.setdefault(text, (label, number))
+        if label != earlier:
+            found.append((where, number))
+    return found
+
+
 def _notes(path: Path, table: Table, corpus: Corpus) -> tuple[str, ...]:
     """What the user should know about how the file was read."""
     label = corpus.columns.label
@@ -171,9 +193,15 @@ def _notes(path: Path, table: Table, corpus: Corpus) -> tuple[str, ...]:
             f"{path.name}: {holes[0]!r} is read as a class. If it means unlabelled, "
             "empty those cells."
         )
+    if pairs := [f"{a} and {b}" for a, b in _conflicts(corpus)]:
+        more = f", and {len(pairs) - 5:,} more pairs" if len(pairs) > 5 else ""
+        notes.append(
+            f"{path.name}: the same text has different labels in rows "
+            f"{'; '.join(pairs[:5])}{more}. Both are used until you correct one."
+        )
     return tuple(notes)
 
-# %% ../../nbs/api/23_corpus.ipynb #1514fa25
+# %% ../../nbs/api/23_corpus.ipynb #7da55bc4
 def read_corpus(
     path: str | Path,
     columns: Columns | None = None,
@@ -203,7 +231,7 @@ def read_corpus(
     corpus = Corpus(
         texts=texts,
         labels=[None if code == UNKNOWN else found[code] for code in codes],
-        llm_labels=None if llm_at is None else _labels(row[llm_at] for row in rows),
+        llm_labels=None if llm_at is None else _llm_labels(table.header, rows, llm_at),
         numbers=numbers,
         classes=found,
         columns=replace(

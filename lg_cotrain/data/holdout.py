@@ -38,7 +38,7 @@ def _without(corpus: Corpus, held_out: Corpus, message: str) -> Corpus:
         )
     return replace(rest, notes=(*corpus.notes, f"{message}: {keep.count(False):,}."))
 
-# %% ../../nbs/api/25_holdout.ipynb #51634323
+# %% ../../nbs/api/25_holdout.ipynb #b043e4aa
 def _read_held_out(path: Path, columns: Columns, training: Corpus) -> Corpus:
     columns = replace(columns, sheet=None)
     with naming(path):
@@ -55,12 +55,10 @@ def _read_held_out(path: Path, columns: Columns, training: Corpus) -> Corpus:
         note = f"{path.name}: rows not scored for having no label: {blank:,}."
         corpus = replace(corpus, notes=(*corpus.notes, note))
     if corpus.llm_labels is None and training.llm_labels is not None:
-        said = dict(
-            zip(map(text_key, training.texts), training.llm_labels, strict=True)
-        )
-        if all(text_key(row) in said for row in corpus.texts):
-            found = [said[text_key(row)] for row in corpus.texts]
-            corpus = replace(corpus, llm_labels=found)
+        pairs = zip(training.texts, training.llm_labels, strict=True)
+        said = {text_key(row): label for row, label in pairs if label is not None}
+        found = [said.get(text_key(row)) for row in corpus.texts]
+        corpus = replace(corpus, llm_labels=found)
     return corpus
 
 # %% ../../nbs/api/25_holdout.ipynb #4306602d
@@ -104,13 +102,14 @@ def read_parts(
             training = _without(training, part, message)
     return Parts(training, tuning, testing)
 
-# %% ../../nbs/api/25_holdout.ipynb #a642ff59
+# %% ../../nbs/api/25_holdout.ipynb #b1c36ec0
 SAMPLE_ROWS = 200
 
 
 def draw_sample(file: Path, corpus: Corpus, seed: int) -> tuple[list[str], list[Cells]]:
     """A header and random unlabelled rows of `file`, with an empty label column."""
-    pool = corpus.unlabelled().numbers
+    labelled = set(map(text_key, corpus.labelled().texts))
+    pool = corpus.where([text_key(row) not in labelled for row in corpus.texts]).numbers
     size = min(SAMPLE_ROWS, len(pool) // 5)
     drawn = np.random.default_rng(seed).permutation(pool)[:size].tolist()
     with naming(file):

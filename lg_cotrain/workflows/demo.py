@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['write_tickets', 'demo']
 
-# %% ../../nbs/api/98_demo.ipynb #c9393cfd
+# %% ../../nbs/api/98_demo.ipynb #e100b172
 import tempfile
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from ..classifier import TextClassifier
 from ..data.samples import load_tickets
 from ..data.splits import rank_in_class
 from ..data.writing import write_table
-from ..report.page import Report
+from ..report.html_report import Report
 from .teacher import say
 from .train import train_file
 

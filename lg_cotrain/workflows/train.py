@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['train_file']
 
-# %% ../../nbs/api/96_train.ipynb #4c319286
+# %% ../../nbs/api/96_train.ipynb #f8262a36
 import json
 from collections.abc import Mapping
 from dataclasses import replace
@@ -28,7 +28,7 @@ from ..methods.base import Method
 from ..methods.registry import get_method
 from ..report.evaluation import Evaluation
 from ..report.findings import BASELINE, LLM, Findings, metrics
-from ..report.page import Report
+from ..report.html_report import Report
 from ..storage import atomic, digest
 from lg_cotrain.workflows.folder import (
     UNFINISHED,
@@ -41,10 +41,11 @@ from lg_cotrain.workflows.teacher import (
     consult,
     given_answers,
     make_labeler,
+    require_budget,
     say,
 )
 
-# %% ../../nbs/api/96_train.ipynb #e0b71467
+# %% ../../nbs/api/96_train.ipynb #09a44cc4
 def _answers(
     classifier: TextClassifier, parts: Parts, asking: Asking
 ) -> pd.DataFrame | None:
@@ -54,7 +55,10 @@ def _answers(
         return given_answers([*training.llm_labels, *on_test], training.classes)
     settings = classifier.seed, classifier.device, classifier.progress
     labeler = make_labeler(classifier.llm, training, asking, *settings)
-    return consult(labeler, training, test.texts if test else (), asking.pilot_only)
+    test_texts = test.texts if test else []
+    if not asking.pilot_only:
+        require_budget(labeler, training, test_texts)
+    return consult(labeler, training, test_texts, asking.pilot_only)
 
 
 def _gaps(answers: pd.DataFrame) -> list[str]:
@@ -113,7 +117,7 @@ def _training_rows(
     }
     return pd.DataFrame(columns, index=range(size)).round({"weight": 6})
 
-# %% ../../nbs/api/96_train.ipynb #1902333c
+# %% ../../nbs/api/96_train.ipynb #7180dc5f
 def _with_test(
     findings: Findings,
     fitted: TextClassifier,
@@ -132,9 +136,10 @@ def _with_test(
     notes = [f"{BASELINE} is a head trained on your labels, on the frozen encoder."]
     if answers is not None:
         on_test = answers[len(parts.training.texts) :]
-        if on_test["status"].eq("capped").any() or on_test["status"].eq("blank").all():
+        if missing := on_test["status"].isin(["capped", "blank"]).sum():
             notes.append(
-                "The LLM is not scored: its labels for the test rows are missing."
+                f"The LLM is not scored: its answer is missing for {missing:,} of the "
+                f"{len(on_test):,} test rows."
             )
         else:
             said[LLM] = on_test["label"]
