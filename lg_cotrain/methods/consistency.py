@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Draw', 'LONGEST_EPOCH', 'Feed', 'summarise', 'verdict_table', 'Matching', 'Consistency']
 
-# %% ../../nbs/api/70a_consistency.ipynb #9473fcc1
+# %% ../../nbs/api/70a_consistency.ipynb #a61fb04d
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -22,6 +22,7 @@ from .base import Fitted, Method, TrainingData
 from .judge import Judge, Run, Step, Verdict, read
 from .supervised import USB_NETWORK, USB_SCHEDULE, USB_STEPS_PER_EPOCH
 from ..networks.batching import cycled_batches, send
+from ..networks.network import Network
 from ..training.schedule import Schedule
 from ..training.stage import Stage
 from ..training.trainer import Trainer
@@ -87,7 +88,7 @@ def verdict_table(record: Tensor) -> pd.DataFrame:
         }
     )
 
-# %% ../../nbs/api/70a_consistency.ipynb #ff96b797
+# %% ../../nbs/api/70a_consistency.ipynb #51c9d468
 class Matching(Stage):
     """A network learns gold labels, and its own guesses as far as `judge` allows."""
 
@@ -95,10 +96,18 @@ class Matching(Stage):
     record: Tensor
 
     def __init__(
-        self, judge: Judge, feed: Feed, schedule: Schedule, steps: int, ramp: float
+        self,
+        judge: Judge,
+        feed: Feed,
+        schedule: Schedule,
+        steps: int,
+        ramp: float,
+        recentre: bool = False,
     ) -> None:
         super().__init__([judge.run.network], schedule)
         self.judge, self.feed, self.steps, self.ramp = judge, feed, steps, ramp
+        networks = (module for module in self.modules() if isinstance(module, Network))
+        self.recentred = list(networks) if recentre else []
         self.register_buffer("record", torch.full((len(feed.pool), 4), torch.nan))
 
     @property
@@ -112,6 +121,8 @@ class Matching(Stage):
     def losses(self, batch: Draw) -> Iterator[Tensor]:
         judge, feed, network = self.judge, self.feed, self.networks[0]
         gold_at, at = (send(part, self.record.device) for part in batch[:2])
+        for each in self.recentred:
+            each.centre_on_batch = True
         with torch.no_grad():
             weak = judge.look(feed.pool[batch[1]], self.step)
         gold = read(network, feed.gold[batch[0]])
@@ -122,9 +133,24 @@ class Matching(Stage):
         with torch.no_grad():
             verdict = judge.verdict(step)
             self.record[at] = summarise(step, verdict)
+        for each in self.recentred:
+            each.centre_on_batch = False
         yield judge.loss(step, verdict, self.strength)
 
-# %% ../../nbs/api/70a_consistency.ipynb #ce298226
+    @torch.no_grad()
+    def end_epoch(self) -> None:
+        if self.recentred:  # prediction has no batch to lean on, so fix the centre
+            network, pool = self.networks[0].eval(), self.feed.pool
+            some = np.arange(len(pool))[:: math.ceil(len(pool) / 512)]
+            parts = np.array_split(
+                some[np.argsort(pool.lengths[some])], math.ceil(len(some) / 32)
+            )
+            vectors = torch.cat(
+                [network.vectors(pool[at]).flatten(0, -2) for at in parts]
+            )
+            network.centre.copy_(vectors.mean(0))
+
+# %% ../../nbs/api/70a_consistency.ipynb #449125d5
 LONGEST_EPOCH = 1000
 
 
@@ -173,6 +199,7 @@ class Consistency(Method):
         feed = Feed(data, trainer)
         judge = self.prepare(self.plan(data, trainer), feed, trainer)
         steps = self.epoch_length(len(data.pool))
-        stage = Matching(judge, feed, self.schedule, steps, self.ramp)
+        recentre = self.architecture.centred and not self.architecture.frozen
+        stage = Matching(judge, feed, self.schedule, steps, self.ramp, recentre)
         trainer.train(stage)
         return Fitted(stage.networks, dynamics=verdict_table(stage.record))

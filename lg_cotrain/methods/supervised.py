@@ -20,7 +20,7 @@ from ..training.schedule import Schedule
 from ..training.stage import Fitting
 from ..training.trainer import Trainer
 
-# %% ../../nbs/api/62_supervised.ipynb #4573bdc5
+# %% ../../nbs/api/62_supervised.ipynb #33a93b97
 PAPER_NETWORK = Architecture(
     ROBERTA, pooling="pooler", max_length=300, train_embeddings=True
 )
@@ -30,7 +30,7 @@ PAPER_SCHEDULE = Schedule(
 PAPER_ON_GOLD = replace(PAPER_SCHEDULE, epochs=100, epochs_without_dev=20, patience=10)
 
 USB_NETWORK = Architecture(
-    BERT, hidden_layer=True, max_length=512, train_embeddings=True
+    BERT, centred=False, hidden_layer=True, max_length=512, train_embeddings=True
 )
 USB_STEPS_PER_EPOCH = 2048
 USB_SCHEDULE = Schedule(

@@ -18,7 +18,7 @@ from torch import Tensor, nn
 from ..data.tasks import Task
 from .batching import Batch, Inputs, send, sorted_batches
 
-# %% ../../nbs/api/41_network.ipynb #09de69fc
+# %% ../../nbs/api/41_network.ipynb #8ac90855
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 BERT = "google-bert/bert-base-uncased"
 ROBERTA = "FacebookAI/roberta-base"
@@ -30,7 +30,7 @@ class Architecture:
 
     encoder: str = MINILM  # a Hugging Face id or a folder
     frozen: bool = False  # run the encoder once and train only the head
-    centred: bool = True  # if frozen, measure the vectors from their mean
+    centred: bool = True  # centre the vectors if frozen, or in consistency training
     pooling: Literal["mean", "pooler"] = (
         "mean"  # a frozen encoder always takes the mean
     )
@@ -68,7 +68,7 @@ def make_head(architecture: Architecture, width: int, task: Task) -> nn.Sequenti
     hidden = [nn.Linear(width, width), nn.GELU()] if architecture.hidden_layer else []
     return nn.Sequential(nn.Dropout(architecture.dropout), *hidden, scores)
 
-# %% ../../nbs/api/41_network.ipynb #0bb48005
+# %% ../../nbs/api/41_network.ipynb #db335e4f
 class Network(nn.Module):
     """An encoder (None if frozen) and one or more heads."""
 
@@ -88,17 +88,25 @@ class Network(nn.Module):
             make_head(architecture, width, task) for _ in range(heads)
         )
         self.register_buffer("centre", torch.zeros(width))
+        self.centre_on_batch = False  # only ever true inside a training step
         self.precision = torch.float32
         self.start = 0  # networks with the same start began with the same parameters
 
-    def features(self, batch: Batch) -> Tensor:
+    def vectors(self, batch: Batch) -> Tensor:
         """(batch, width), or (batch, options, width) for multiple choice."""
         if "vectors" in batch:
-            return batch["vectors"] - self.centre
+            return batch["vectors"]
         if self.precision == torch.float32:
             return pool(self.encoder, batch, self.pooling)
         with torch.autocast(batch["input_ids"].device.type, self.precision):
             return pool(self.encoder, batch, self.pooling)
+
+    def features(self, batch: Batch) -> Tensor:
+        """The vectors, measured from their centre."""
+        vectors = self.vectors(batch)
+        if self.centre_on_batch:
+            return vectors - vectors.flatten(0, -2).mean(0)
+        return vectors - self.centre
 
     def each_head(self, features: Tensor) -> Tensor:
         """Logits of shape (heads, batch, classes)."""
