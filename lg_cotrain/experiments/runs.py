@@ -48,11 +48,15 @@ class LLM:
             return benchmark_prompt(name, self.text_first)
         return class_prompt(task.classes, task.kind, self.text_first)
 
-# %% ../../nbs/api/82_runs.ipynb #3f8492eb
+# %% ../../nbs/api/82_runs.ipynb #982aab41
 def plain(value: Any) -> Any:
     """`value` as JSON-like data; a dataclass is its name and its fields."""
     if is_dataclass(value):
-        described = {f.name: plain(getattr(value, f.name)) for f in fields(value)}
+        described = {
+            f.name: plain(getattr(value, f.name))
+            for f in fields(value)
+            if not f.metadata.get("omit_default") or getattr(value, f.name) != f.default
+        }
         return {type(value).__name__: described}
     if isinstance(value, tuple | list):
         return [plain(item) for item in value]

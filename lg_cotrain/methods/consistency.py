@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Draw', 'LONGEST_EPOCH', 'Feed', 'summarise', 'verdict_table', 'Matching', 'Consistency']
 
-# %% ../../nbs/api/70a_consistency.ipynb #a61fb04d
+# %% ../../nbs/api/70a_consistency.ipynb #08c92e5c
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -16,13 +16,14 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from ..data.picking import spaced
 from ..data.tasks import UNKNOWN, Ints
 from ..errors import InputError
 from .base import Fitted, Method, TrainingData
 from .judge import Judge, Run, Step, Verdict, read
 from .supervised import USB_NETWORK, USB_SCHEDULE, USB_STEPS_PER_EPOCH
 from ..networks.batching import cycled_batches, send
-from ..networks.network import Network
+from ..networks.network import Network, sweep
 from ..training.schedule import Schedule
 from ..training.stage import Stage
 from ..training.trainer import Trainer
@@ -88,7 +89,7 @@ def verdict_table(record: Tensor) -> pd.DataFrame:
         }
     )
 
-# %% ../../nbs/api/70a_consistency.ipynb #51c9d468
+# %% ../../nbs/api/70a_consistency.ipynb #b1c2544d
 class Matching(Stage):
     """A network learns gold labels, and its own guesses as far as `judge` allows."""
 
@@ -141,14 +142,8 @@ class Matching(Stage):
     def end_epoch(self) -> None:
         if self.recentred:  # prediction has no batch to lean on, so fix the centre
             network, pool = self.networks[0].eval(), self.feed.pool
-            some = np.arange(len(pool))[:: math.ceil(len(pool) / 512)]
-            parts = np.array_split(
-                some[np.argsort(pool.lengths[some])], math.ceil(len(some) / 32)
-            )
-            vectors = torch.cat(
-                [network.vectors(pool[at]).flatten(0, -2) for at in parts]
-            )
-            network.centre.copy_(vectors.mean(0))
+            vectors = sweep(network.vectors, pool, spaced(len(pool)))
+            network.centre.copy_(vectors.flatten(0, -2).mean(0))
 
 # %% ../../nbs/api/70a_consistency.ipynb #449125d5
 LONGEST_EPOCH = 1000

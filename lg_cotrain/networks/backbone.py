@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['seeded', 'Backbone']
 
-# %% ../../nbs/api/43_backbone.ipynb #41a840b0
+# %% ../../nbs/api/43_backbone.ipynb #7f17a737
 import copy
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -17,11 +17,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ..data.picking import spaced
 from ..data.tasks import Row, Task
 from ..errors import InputError
 from ..hardware import pretrained
 from .batching import Inputs, Tokens, Vectors, send, tokenise
 from .network import Architecture, Network, pool, sweep
+from .trunk import fix_trunk, prime, trunk_depth
 from .vectors import open_store
 from ..storage import digest
 
@@ -34,7 +36,7 @@ def seeded(device: torch.device, *seeds: int) -> Iterator[None]:
         torch.manual_seed(int(np.random.SeedSequence(seeds).generate_state(1)[0]))
         yield
 
-# %% ../../nbs/api/43_backbone.ipynb #c58fcf72
+# %% ../../nbs/api/43_backbone.ipynb #9ea7a14a
 class Backbone:
     """A tokenizer and a pristine encoder. `store` is a folder for frozen vectors."""
 
@@ -72,6 +74,11 @@ class Backbone:
     def max_length(self) -> int:
         return int(min(self.architecture.max_length, self.tokenizer.model_max_length))
 
+    @property
+    def depth(self) -> int:
+        """Of the trunk."""
+        return trunk_depth(self.pristine.config, self.architecture.trained_share)
+
     def tokens(self, rows: Sequence[Row]) -> Tokens:
         return tokenise(rows, self.tokenizer, self.max_length, self.device)
 
@@ -89,14 +96,15 @@ class Backbone:
 
     def centre_on(self, rows: Sequence[Row]) -> None:
         """Centre later networks on the mean vector of up to 512 evenly spaced rows."""
-        vectors = self.vectors(rows[:: -(-len(rows) // 512)])
+        vectors = self.vectors([rows[i] for i in spaced(len(rows))])
         self.centre = torch.from_numpy(vectors).flatten(0, -2).mean(0)
 
-    def encode(self, rows: Sequence[Row]) -> Inputs:
-        """What this architecture's networks read: tokens, or vectors if frozen."""
+    def encode(self, rows: Sequence[Row], reread: bool = False) -> Inputs:
+        """Vectors if frozen, or else tokens: with the trunk's states, if to be `reread`."""
         if self.architecture.frozen and rows:
             return Vectors(send(self.vectors(rows), self.device))
-        return self.tokens(rows)
+        tokens = self.tokens(rows)
+        return prime(tokens, self.pristine, self.depth) if reread and rows else tokens
 
     def network(self, task: Task, heads: int = 1) -> Network:
         """A new network: the pretrained encoder under random heads."""
@@ -107,6 +115,8 @@ class Backbone:
             for module in encoder.modules():
                 if isinstance(module, nn.Dropout) and not design.encoder_dropout:
                     module.p = 0.0
+            if self.depth:
+                fix_trunk(encoder, self.depth)
         width = self.pristine.config.hidden_size
         network = Network(encoder, width, design, task, heads)
         if self.centre is not None:

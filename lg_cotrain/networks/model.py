@@ -65,7 +65,7 @@ class Model:
             parts["encoder"] = self.backbone.pristine
         return nn.ModuleDict(parts)
 
-# %% ../../nbs/api/44_model.ipynb #5c28191e
+# %% ../../nbs/api/44_model.ipynb #ee8ff044
 MODEL_FORMAT = 1
 
 
@@ -74,10 +74,12 @@ def write_model(model: Model, folder: Path) -> None:
     model.backbone.tokenizer.save_pretrained(folder / "encoder")
     model.backbone.pristine.config.save_pretrained(folder / "encoder")
     save_model(model.weights(), str(folder / "weights.safetensors"))
+    architecture = asdict(model.backbone.architecture)
+    del architecture["trained_share"]  # prediction has no use for it
     description = {
         "format": MODEL_FORMAT,
         "task": asdict(model.task),
-        "architecture": asdict(model.backbone.architecture),
+        "architecture": architecture,
         "networks": [{"heads": len(n.heads), "start": n.start} for n in model.networks],
         "rule": model.rule,
     }

@@ -5,9 +5,9 @@
 # %% auto #0
 __all__ = ['MINILM', 'BERT', 'ROBERTA', 'Architecture', 'masked_mean', 'pool', 'make_head', 'Network', 'sweep', 'logits_of']
 
-# %% ../../nbs/api/41_network.ipynb #dba09454
+# %% ../../nbs/api/41_network.ipynb #2cfe75a8
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
@@ -15,10 +15,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..data.tasks import Task
-from .batching import Batch, Inputs, send, sorted_batches
+from ..data.picking import like_lengths
+from ..data.tasks import Ints, Task
+from ..errors import InputError
+from .batching import CPU_TOKENS, Batch, Inputs, send, sweep_batches
+from .trunk import through, trunk_depth
 
-# %% ../../nbs/api/41_network.ipynb #8ac90855
+# %% ../../nbs/api/41_network.ipynb #e58e5954
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 BERT = "google-bert/bert-base-uncased"
 ROBERTA = "FacebookAI/roberta-base"
@@ -39,6 +42,15 @@ class Architecture:
     dropout: float = 0.1  # before the head
     encoder_dropout: bool = True  # the encoder's own, as pretrained
     train_embeddings: bool = False
+    # The share of the layers, from the top, that learn. The rest are the fixed trunk.
+    trained_share: float = field(default=1.0, metadata={"omit_default": True})
+
+    def __post_init__(self) -> None:
+        if not 0 < self.trained_share <= 1:
+            raise InputError(
+                f"trained_share must be above 0 and at most 1, not {self.trained_share}. "
+                "To train no layer, set frozen=True."
+            )
 
 # %% ../../nbs/api/41_network.ipynb #ad1df8a1
 def masked_mean(states: Tensor, mask: Tensor) -> Tensor:
@@ -46,18 +58,32 @@ def masked_mean(states: Tensor, mask: Tensor) -> Tensor:
     weights = mask.unsqueeze(-1).float()
     return (states.float() * weights).sum(1) / weights.sum(1)
 
-# %% ../../nbs/api/41_network.ipynb #1fdd0d25
-def pool(encoder: Any, batch: Batch, pooling: str) -> Tensor:
-    """One vector per sequence: (batch, width), or (batch, options, width)."""
-    flat = {name: values.flatten(0, -2) for name, values in batch.items()}
-    output = encoder(**flat)
-    vectors: Tensor
-    if pooling == "mean":
-        vectors = masked_mean(output.last_hidden_state, flat["attention_mask"])
-        vectors = F.layer_norm(vectors, vectors.shape[-1:])
+# %% ../../nbs/api/41_network.ipynb #41254e1f
+def _pooled(encoder: Any, batch: Batch, pooling: str, depth: int) -> Tensor:
+    mask = batch["attention_mask"]
+    if "states" in batch:
+        states = through(encoder.encoder.layer[depth:], batch["states"], mask)
+        first = encoder.pooler(states) if pooling == "pooler" else None
     else:
-        vectors = output.get("pooler_output", output.last_hidden_state[:, 0]).float()
-    return vectors.reshape(*batch["input_ids"].shape[:-1], -1)
+        output = encoder(**batch)
+        states, first = output.last_hidden_state, output.get("pooler_output")
+    if pooling == "mean":
+        return F.layer_norm(masked_mean(states, mask), states.shape[-1:])
+    return (states[:, 0] if first is None else first).float()
+
+# %% ../../nbs/api/41_network.ipynb #90425235
+def pool(encoder: Any, batch: Batch, pooling: str, depth: int = 0) -> Tensor:
+    """(batch, width) or (batch, options, width). Any kept states are from `depth` layers."""
+    shape = batch["attention_mask"].shape[:-1]
+    flat = {name: values.flatten(0, len(shape) - 1) for name, values in batch.items()}
+    if not flat["attention_mask"].is_cpu:
+        return _pooled(encoder, flat, pooling, depth).reshape(*shape, -1)
+    lengths = flat["attention_mask"].sum(1).numpy()
+    pieces, vectors = like_lengths(lengths, CPU_TOKENS), []
+    for at in pieces:
+        piece = {name: values[at, : lengths[at[0]]] for name, values in flat.items()}
+        vectors.append(_pooled(encoder, piece, pooling, depth))
+    return torch.cat(vectors)[np.argsort(np.concatenate(pieces))].reshape(*shape, -1)
 
 # %% ../../nbs/api/41_network.ipynb #9a568779
 def make_head(architecture: Architecture, width: int, task: Task) -> nn.Sequential:
@@ -68,7 +94,7 @@ def make_head(architecture: Architecture, width: int, task: Task) -> nn.Sequenti
     hidden = [nn.Linear(width, width), nn.GELU()] if architecture.hidden_layer else []
     return nn.Sequential(nn.Dropout(architecture.dropout), *hidden, scores)
 
-# %% ../../nbs/api/41_network.ipynb #db335e4f
+# %% ../../nbs/api/41_network.ipynb #da3f7951
 class Network(nn.Module):
     """An encoder (None if frozen) and one or more heads."""
 
@@ -84,6 +110,9 @@ class Network(nn.Module):
     ) -> None:
         super().__init__()
         self.encoder, self.width, self.pooling = encoder, width, architecture.pooling
+        self.depth = 0  # of the trunk
+        if encoder is not None:
+            self.depth = trunk_depth(encoder.config, architecture.trained_share)
         self.heads = nn.ModuleList(
             make_head(architecture, width, task) for _ in range(heads)
         )
@@ -97,9 +126,9 @@ class Network(nn.Module):
         if "vectors" in batch:
             return batch["vectors"]
         if self.precision == torch.float32:
-            return pool(self.encoder, batch, self.pooling)
+            return pool(self.encoder, batch, self.pooling, self.depth)
         with torch.autocast(batch["input_ids"].device.type, self.precision):
-            return pool(self.encoder, batch, self.pooling)
+            return pool(self.encoder, batch, self.pooling, self.depth)
 
     def features(self, batch: Batch) -> Tensor:
         """The vectors, measured from their centre."""
@@ -119,11 +148,13 @@ class Network(nn.Module):
     def forward(self, batch: Batch) -> Tensor:
         return self.classify(self.features(batch))
 
-# %% ../../nbs/api/41_network.ipynb #b3772b5b
+# %% ../../nbs/api/41_network.ipynb #062e4451
 @torch.no_grad()
-def sweep(function: Callable[[Batch], Tensor], inputs: Inputs) -> Tensor:
-    """`function` of every row of `inputs`, which must not be empty."""
-    batches = sorted_batches(inputs, 2048 if inputs.device.type == "cpu" else 32768)
+def sweep(
+    function: Callable[[Batch], Tensor], inputs: Inputs, among: Ints | None = None
+) -> Tensor:
+    """`function` of every row, or of the ascending positions `among`; at least one."""
+    batches = sweep_batches(inputs, among)
     results = torch.cat([function(inputs[at]) for at in batches])
     return results[send(np.argsort(np.concatenate(batches)), results.device)]
 

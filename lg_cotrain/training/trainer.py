@@ -50,7 +50,7 @@ def take_step(
     scaler.update()
     optimiser.zero_grad()
 
-# %% ../../nbs/api/53_trainer.ipynb #813ab28e
+# %% ../../nbs/api/53_trainer.ipynb #e2f9703d
 class Trainer:
     """Runs the stages of one method on one device."""
 
@@ -71,7 +71,7 @@ class Trainer:
 
     def encode(self, rows: Sequence[Row]) -> Inputs:
         """`rows` in the form that this run's networks read."""
-        return self.backbone.encode(rows)
+        return self.backbone.encode(rows, reread=True)
 
     def network(self, start: int = 0, heads: int = 1) -> Network:
         """A new network from the pretrained weights; `start` picks its random head."""
