@@ -43,7 +43,7 @@ def _listed(choice: Choice) -> list[str]:
 def method_name(run: Run) -> str:
     return "llm" if run.method is None else run.method.name
 
-# %% ../nbs/api/89_reproduce.ipynb #11d616ff
+# %% ../nbs/api/89_reproduce.ipynb #4c576930
 @dataclass(frozen=True)
 class Study:
     """One table or figure, with the parameters of its notebook."""
@@ -78,7 +78,7 @@ class Study:
             or any(v is not None for v in asked)
         ):
             raise InputError(
-                "Nothing runs without a scale: give smoke, frozen, small or paper."
+                "Nothing runs without a scale: give smoke, frozen, slim, small or paper."
             )
 
     @property

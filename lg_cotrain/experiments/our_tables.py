@@ -5,19 +5,20 @@
 # %% auto #0
 __all__ = ['OUR_TABLES', 'humaid', 'benchmarks', 'bad_teachers', 'ablation', 'centring', 'back_translation']
 
-# %% ../../nbs/api/85b_our_tables.ipynb #b616db3f
+# %% ../../nbs/api/85b_our_tables.ipynb #bd0f3985
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 from ..data.benchmarks import HUMAID_EVENTS
 from .layout import Line, Table, columns_of
-from .scales import Scale
+from .scales import SLIM_TOKENS, Scale
 from ..methods.base import Method
 from ..methods.recipe import GuidedCoTrain
 from ..networks.network import ROBERTA
+from ..training.schedule import Schedule
 
-# %% ../../nbs/api/85b_our_tables.ipynb #9c62ccae
+# %% ../../nbs/api/85b_our_tables.ipynb #635d72d5
 def _line(label: str, method: Method | None, **changes: Any) -> Line:
     if isinstance(method, GuidedCoTrain):
         changes["llm_on_gold"] = None
@@ -26,6 +27,8 @@ def _line(label: str, method: Method | None, **changes: Any) -> Line:
 
 def _recipe(scale: Scale, **settings: Any) -> GuidedCoTrain:
     method = replace(GuidedCoTrain(), **settings).on(frozen=scale.frozen)
+    if scale.name == "slim":
+        return method.on(max_length=SLIM_TOKENS)
     return method.on(encoder=ROBERTA) if scale.name == "paper" else method
 
 
@@ -69,28 +72,32 @@ def bad_teachers(scale: Scale) -> Table:
     columns = columns_of(scale, ["ag_news", "imdb"], budgets=1, imbalances=[1, 10])
     return Table(scale, [replace(line, ranked=False) for line in lines], columns)
 
-# %% ../../nbs/api/85b_our_tables.ipynb #b9152a61
+# %% ../../nbs/api/85b_our_tables.ipynb #2cb0f70c
 def ablation(scale: Scale) -> Table:
-    """The default recipe, less one part at a time."""
-    removed: dict[str, dict[str, Any]] = {
-        "Default recipe": {},
-        "without the witnesses": {"weigh": False},
-        "without the LLM's scores": {"soft": False},
-        "without bias correction": {"correct_bias": False},
-        "without sharpening": {"temperature": 1},
-        "without class balance": {"balance": 0},
-        "without repeated gold rows": {"gold_share": 0},
-        "without exchanged weights": {"exchange": False},
-        "without the second network": {"networks": 1},
+    """The default recipe, with one thing changed at a time."""
+    lines = {
+        "Default recipe": _recipe(scale),
+        "without the witnesses": _recipe(scale, weigh=False),
+        "without deference": _recipe(scale, defer=False),
+        "with a second network": _recipe(scale, networks=2),
     }
+    names = [*HUMAID_EVENTS, "imdb", "ag_news", "yahoo_answers"]
+    if scale.frozen:
+        lines["without the LLM's scores"] = _recipe(scale, soft=False)
+        lines["without bias correction"] = _recipe(scale, correct_bias=False)
+        lines["without class balance"] = _recipe(scale, balance=0)
+    else:
+        whole = _recipe(scale, schedule=Schedule(epochs=3, min_steps=60))
+        lines["with every layer trained"] = whole.on(trained_share=1)
+        names = ["kaikoura_earthquake_2016", "ag_news"]
     held_out = {"score_on": "dev", "dev_size": min(1000, 5 * (scale.dev_size or 200))}
-    lines = [
-        _line(name, _recipe(scale, **off), **held_out) for name, off in removed.items()
-    ]
-    names = *HUMAID_EVENTS, "imdb", "ag_news", "yahoo_answers"
-    return Table(scale, lines, columns_of(scale, names, budgets=1))
+    return Table(
+        scale,
+        [_line(label, method, **held_out) for label, method in lines.items()],
+        columns_of(scale, names, budgets=1),
+    )
 
-# %% ../../nbs/api/85b_our_tables.ipynb #ff770842
+# %% ../../nbs/api/85b_our_tables.ipynb #50078ffd
 _WITHOUT_LLM = {
     "Labelled only": "supervised",
     "FixMatch": "fixmatch",
@@ -119,7 +126,8 @@ def centring(scale: Scale) -> Table:
 
 def back_translation(scale: Scale) -> Table:
     """MR, whose paraphrases are real back-translations."""
-    lines = [_line(label, scale.method(name)) for label, name in _WITHOUT_LLM.items()]
+    whole = replace(scale, short=False)  # the schedules that users get
+    lines = [_line(label, whole.method(name)) for label, name in _WITHOUT_LLM.items()]
     return Table(scale, lines, columns_of(scale, ["mr"], budgets=1))
 
 

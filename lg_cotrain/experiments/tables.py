@@ -147,7 +147,7 @@ def table5(scale: Scale) -> Table:
     lines = [_line(scale, "verifymatch"), replace(_lg_cotrain(scale), changes={})]
     return Table(scale, lines, columns_of(scale, HARDER, imbalances=[10]))
 
-# %% ../../nbs/api/85c_tables.ipynb #30ac062c
+# %% ../../nbs/api/85c_tables.ipynb #aaee7f30
 def table7(scale: Scale) -> Table:
     """Three LLMs, with and without shots."""
     zero_shot = [replace(llm, shots=0, shot_words=None) for llm in scale.rivals]
@@ -169,9 +169,11 @@ def table7(scale: Scale) -> Table:
     lines += [
         Line(llm_label(llm), None, {"teacher": llm, "score_on": part}) for llm in every
     ]
-    return Table(
-        replace(scale, pool_size=scale.rivals_pool_size), lines, columns_of(scale, FIVE)
-    )
+    if not full:
+        size = scale.rivals_pool_size
+        summary = scale.summary.replace(f"pool {scale.pool_size:,}", f"pool {size:,}")
+        scale = replace(scale, pool_size=size, summary=summary)
+    return Table(scale, lines, columns_of(scale, FIVE))
 
 # %% ../../nbs/api/85c_tables.ipynb #25a0b248
 def table8(scale: Scale) -> Table:

@@ -5,15 +5,15 @@
 # %% auto #0
 __all__ = ['USB_SETTINGS', 'for_benchmark']
 
-# %% ../../nbs/api/72c_usb.ipynb #25868450
+# %% ../../nbs/api/72c_usb.ipynb #c5d3ab6c
 from dataclasses import replace
 
 from .base import Method
 from .consistency import Consistency
 from .simmatch import SimMatch
-from .supervised import Supervised
+from .supervised import USB_SCHEDULE, Supervised
 
-# %% ../../nbs/api/72c_usb.ipynb #350930b6
+# %% ../../nbs/api/72c_usb.ipynb #bad9e65f
 USB_SETTINGS = {  # learning rate, layer decay, momentum of SimMatch's bank
     "imdb": (5e-5, 0.75, 0.7),
     "ag_news": (5e-5, 0.65, 0.7),
@@ -25,9 +25,9 @@ USB_SETTINGS = {  # learning rate, layer decay, momentum of SimMatch's bank
 
 def for_benchmark(method: Method, benchmark: str) -> Method:
     """A `paper()` method with the settings that USB uses on `benchmark`."""
-    if benchmark not in USB_SETTINGS or not isinstance(
-        method, Consistency | Supervised
-    ):
+    if not isinstance(method, Consistency | Supervised):
+        return method
+    if benchmark not in USB_SETTINGS or method.schedule != USB_SCHEDULE:
         return method
     rate, layer_decay, bank_momentum = USB_SETTINGS[benchmark]
     schedule = replace(method.schedule, learning_rate=rate, layer_decay=layer_decay)
