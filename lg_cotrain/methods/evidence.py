@@ -16,7 +16,7 @@ from scipy.special import log_softmax, softmax
 from ..data.tasks import UNKNOWN, Floats, Ints
 from .base import Answers
 
-# %% ../../nbs/api/65_evidence.ipynb #8c7421a2
+# %% ../../nbs/api/65_evidence.ipynb #b2007caa
 def ridge(
     x: np.ndarray, y: Floats, weights: Floats | None = None
 ) -> tuple[Floats, Floats]:
@@ -24,7 +24,10 @@ def ridge(
     weighted = x if weights is None else x * weights[:, None]
     inverse = np.linalg.inv(weighted.T @ x + np.eye(x.shape[1])).astype(x.dtype)
     coefficients = inverse @ (weighted.T @ y.astype(x.dtype))
-    leverage = np.einsum("nd,nd->n", x @ inverse, weighted)[:, None]
+    blocks = (slice(start, start + 8192) for start in range(0, len(x), 8192))
+    leverage = np.concatenate(  # by blocks, so that `x` is never held twice
+        [np.einsum("nd,nd->n", x[at] @ inverse, weighted[at]) for at in blocks]
+    )[:, None]
     return coefficients, (x @ coefficients - leverage * y) / (1 - leverage)
 
 # %% ../../nbs/api/65_evidence.ipynb #89c54567
@@ -87,7 +90,7 @@ def fit_say(
     best = minimize(cost, np.r_[prior, np.zeros(n_classes)], jac=True, bounds=bounds).x
     return best[:n], best[n:]
 
-# %% ../../nbs/api/65_evidence.ipynb #3ec7a948
+# %% ../../nbs/api/65_evidence.ipynb #175e47a6
 @dataclass(frozen=True, eq=False)
 class Verdict:
     """What the witnesses make of the pool."""
@@ -99,16 +102,16 @@ class Verdict:
     trust: float  # the share of the say that went to the LLM and the neighbours
 
 
-def directions(pool: np.ndarray, gold: np.ndarray) -> list[np.ndarray]:
-    """Both sets of vectors as unit arrows from the centre of all."""
-    both = np.concatenate([pool, gold]).reshape(len(pool) + len(gold), -1)
-    both -= both.mean(0)
-    both /= np.linalg.norm(both, axis=1, keepdims=True) + 1e-9
-    return np.split(both, [len(pool)])
+def directions(vectors: np.ndarray) -> np.ndarray:
+    """Turn `vectors`, in place, into unit arrows from their centre."""
+    vectors = vectors.reshape(len(vectors), -1)
+    vectors -= vectors.mean(0)
+    vectors /= np.sqrt(np.einsum("nd,nd->n", vectors, vectors))[:, None] + 1e-9
+    return vectors
 
-# %% ../../nbs/api/65_evidence.ipynb #1b0ce63c
+# %% ../../nbs/api/65_evidence.ipynb #6d20628f
 def weigh_evidence(
-    vectors: tuple[np.ndarray, np.ndarray],
+    vectors: np.ndarray,
     on_pool: Answers,
     on_gold: Answers | None,
     labels: Ints,
@@ -116,13 +119,13 @@ def weigh_evidence(
     soft: bool = True,
     correct_bias: bool = True,
 ) -> Verdict:
-    """Judge each pool row. `vectors` are the pool's and the gold rows'."""
-    pool, gold = directions(*vectors)
+    """Judge each pool row. `vectors` are the pool's, then the gold rows'; they are spent."""
+    pool, gold = np.split(directions(vectors), [len(on_pool.labels)])
     counts = np.bincount(labels)
     weights = len(labels) / np.count_nonzero(counts) / counts[labels]
 
     coefficients, kin_gold = ridge(gold, centred(np.eye(n_classes)[labels]), weights)
-    kin = pool @ coefficients
+    kin = pool @ coefficients.astype(pool.dtype)
 
     llm = testimony(on_pool, n_classes, soft)
     unit, mean = spread(llm), llm.mean(0)

@@ -77,7 +77,7 @@ def account(trust: float, taught: Ints, llm_labels: Ints) -> tuple[str, ...]:
         )
     return tuple(notes)
 
-# %% ../../nbs/api/66_recipe.ipynb #0c81340f
+# %% ../../nbs/api/66_recipe.ipynb #f53669df
 @dataclass(frozen=True)
 class GuidedCoTrain(Method):
     """Our default LG-CoTrain. Its `paper` and `reduced` forms are the published one."""
@@ -112,9 +112,8 @@ class GuidedCoTrain(Method):
         one_hot = np.eye(data.task.n_classes)
         inputs = trainer.encode(pool + gold.rows)
         networks = [trainer.network() for _ in range(self.networks)]
-        vectors = sweep(networks[0].eval().vectors, inputs).cpu().numpy()
         verdict = weigh_evidence(
-            (vectors[: len(pool)], vectors[len(pool) :]),
+            sweep(networks[0].eval().vectors, inputs).cpu().numpy(),
             said,
             data.llm_on_gold,
             gold.labels,

@@ -148,15 +148,19 @@ class Network(nn.Module):
     def forward(self, batch: Batch) -> Tensor:
         return self.classify(self.features(batch))
 
-# %% ../../nbs/api/41_network.ipynb #062e4451
+# %% ../../nbs/api/41_network.ipynb #2930ede9
 @torch.no_grad()
 def sweep(
     function: Callable[[Batch], Tensor], inputs: Inputs, among: Ints | None = None
 ) -> Tensor:
     """`function` of every row, or of the ascending positions `among`; at least one."""
-    batches = sweep_batches(inputs, among)
-    results = torch.cat([function(inputs[at]) for at in batches])
-    return results[send(np.argsort(np.concatenate(batches)), results.device)]
+    among, results = np.arange(len(inputs)) if among is None else among, torch.empty(0)
+    for number, at in enumerate(sweep_batches(inputs, among)):
+        part = function(inputs[at])
+        if number == 0:  # filled in place, since a large pool's vectors are bulky
+            results = part.new_empty(len(among), *part.shape[1:])
+        results[send(np.searchsorted(among, at), part.device)] = part
+    return results
 
 # %% ../../nbs/api/41_network.ipynb #fa2a8795
 def logits_of(network: Network, inputs: Inputs) -> Tensor:
