@@ -1,7 +1,8 @@
 """The command line on AG News: python benchmarks/end_to_end.py OUT.json
 
 Trains on 40 labels and a pool of 2,000 with flan-t5-small, no dev set and an empty label
-cache, then exports the model. Data comes from the hub, or the folder in LG_COTRAIN_DATA.
+cache, then exports the model, then runs the demo. Data comes from the hub, or from the
+folder in LG_COTRAIN_DATA.
 """
 
 import json
@@ -40,17 +41,18 @@ def main(out: Path, folder: Path) -> None:
     )
     write_table(folder / "test.csv", ["text", "label"], test)
 
-    def run(arguments: str) -> None:
+    def run(arguments: str) -> int:
+        """Run a command, and return its seconds."""
         command = [
             str(Path(sys.executable).with_name("lg-cotrain")),
             *arguments.split(),
         ]
         cache = {"LG_COTRAIN_CACHE": str(folder / "cache")}
+        began = time.perf_counter()
         subprocess.run(command, cwd=folder, env=os.environ | cache, check=True)
+        return round(time.perf_counter() - began)
 
-    began = time.perf_counter()
-    run(f"train train.csv --test test.csv --llm {LLM} --out model")
-    seconds = time.perf_counter() - began
+    seconds = run(f"train train.csv --test test.csv --llm {LLM} --out model")
     run("export model --out exported")
 
     rows = pd.read_csv(folder / "model" / "training_rows.csv")[len(gold) :]
@@ -60,13 +62,15 @@ def main(out: Path, folder: Path) -> None:
     answers = [answer["label"] for answer in classify([text for text, _ in test])]
     record = {
         "hardware": describe(pick_device()),
-        "train_seconds": round(seconds),
+        "train_seconds": seconds,
         "weight_auroc": weight_auroc(
             rows["weight"], rows["llm_label"] == names[split.pool.labels]
         ),
         "exported_accuracy": float(np.mean(names[split.test.labels] == answers)),
         "exported_labels": sorted(set(answers)),
         "metrics": json.loads((folder / "model" / "metrics.json").read_text()),
+        "demo_seconds": run("demo --out demo"),
+        "demo_metrics": json.loads((folder / "demo" / "metrics.json").read_text()),
     }
     out.write_text(json.dumps(record, indent=2) + "\n")
 

@@ -4,6 +4,8 @@ import time
 from collections.abc import Callable
 from functools import partial
 
+from torch.utils.flop_counter import FlopCounterMode
+
 from lg_cotrain.data.benchmarks import load_benchmark
 from lg_cotrain.data.splits import make_split
 from lg_cotrain.data.tasks import Row
@@ -41,12 +43,18 @@ def measure(
     how(llm, split.pool.rows[:1])  # loading the model is not timed
     began = time.perf_counter()
     how(llm, split.pool.rows)
-    return {"rows": rows, "per_second": rows / (time.perf_counter() - began)}
+    result = {"rows": rows, "per_second": rows / (time.perf_counter() - began)}
+    if how is batched and not shots:
+        with FlopCounterMode(display=False) as counter:
+            how(llm, some := split.pool.rows[:32])
+        each = counter.get_total_flops() / len(some)
+        result["gflops"] = each * result["per_second"] / 1e9
+    return result
 
 
 JOBS = {
     "ag_news, generate per row": partial(measure, one_by_one, SEQ2SEQ, "ag_news", 100),
-    "ag_news, ours": partial(measure, batched, SEQ2SEQ, "ag_news", 400),
+    "ag_news, ours": partial(measure, batched, SEQ2SEQ, "ag_news", 300),
     "imdb, generate per row": partial(measure, one_by_one, SEQ2SEQ, "imdb", 50),
     "imdb, ours": partial(measure, batched, SEQ2SEQ, "imdb", 100),
     "8 shots, no prefix reuse": partial(

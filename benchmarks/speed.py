@@ -30,6 +30,7 @@ from lg_cotrain.hardware import describe, fast_dtype, pick_device, pretrained
 from lg_cotrain.llm.labeler import Labeler
 from lg_cotrain.llm.prompts import benchmark_prompt
 from lg_cotrain.methods.base import Answers, Method, TrainingData, train
+from lg_cotrain.methods.evidence import weigh_evidence
 from lg_cotrain.methods.lg_cotrain import LGCoTrain
 from lg_cotrain.methods.registry import get_method
 from lg_cotrain.methods.supervised import PAPER_NETWORK
@@ -112,6 +113,21 @@ def bookkeeping(rows: int = 500_000) -> Result:
     }
 
 
+def witnesses(rows: int = 500_000, width: int = 384, n_classes: int = 4) -> Result:
+    """The default recipe's verdict on a pool, with the vectors that it holds."""
+    rng, before = np.random.default_rng(0), peak_megabytes()
+    gold = np.arange(10 * n_classes) % n_classes
+    vectors = rng.random((rows + len(gold), width), dtype=np.float32)
+    said, began = Answers(rng.integers(n_classes, size=rows)), time.perf_counter()
+    weigh_evidence(vectors, said, Answers(gold), gold, n_classes)
+    seconds = time.perf_counter() - began
+    return {
+        "rows": rows,
+        "seconds": seconds,
+        "added_megabytes": peak_megabytes() - before,
+    }
+
+
 def with_memory(measure: Callable[[], Result]) -> Result:
     result = measure() | {"peak_megabytes": peak_megabytes()}
     if torch.cuda.is_available():
@@ -124,20 +140,16 @@ def plan(encoder: str, parts: list[str]) -> dict[str, Callable[[], Result]]:
     small = pick_device().type == "cpu"
     default, paper = get_method("lg_cotrain").on(encoder=encoder), LGCoTrain.paper()
     design = replace(default.architecture, max_length=training_speed.MAX_LENGTH)
+    whole = replace(PAPER_NETWORK, encoder=encoder)
     jobs: dict[str, Callable[[], Result]] = {"matrix product": matrix_rate}
     for name, rows in (
         ("ag_news", 640 if small else 3200),
-        ("imdb", 192 if small else 3200),
+        ("imdb", 128 if small else 3200),
     ):
         for who, loop, shape, some in (
-            ("plain loop", training_speed.plain_loop, design, rows // 5),
-            ("Trainer", training_speed.hf_trainer, design, rows),
-            (
-                "ours, paper",
-                training_speed.ours,
-                replace(PAPER_NETWORK, encoder=encoder),
-                rows,
-            ),
+            ("plain loop", training_speed.plain_loop, whole, 64 if small else 640),
+            ("Trainer", training_speed.hf_trainer, whole, rows),
+            ("ours, paper", training_speed.ours, whole, rows),
             ("ours, default", training_speed.ours, design, rows),
         ):
             jobs[f"training, {name}, {who}"] = partial(
@@ -145,8 +157,8 @@ def plan(encoder: str, parts: list[str]) -> dict[str, Callable[[], Result]]:
             )
     jobs |= {f"labelling, {name}": job for name, job in labelling_speed.JOBS.items()}
     for who, method in (("paper", paper.on(encoder=encoder)), ("default", default)):
-        jobs[f"fit, {who}"] = partial(whole_fit, method, 400 if small else 2000)
-    jobs["bookkeeping"] = bookkeeping
+        jobs[f"fit, {who}"] = partial(whole_fit, method, 128 if small else 2000)
+    jobs |= {"bookkeeping, an epoch": bookkeeping, "bookkeeping, witnesses": witnesses}
     return {
         k: job
         for k, job in jobs.items()

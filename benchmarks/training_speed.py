@@ -1,4 +1,4 @@
-"""Three ways to fine-tune one encoder on the same rows. Each returns seconds."""
+"""Three ways to fine-tune one encoder on the same rows. Each stops a watch."""
 
 import tempfile
 import time
@@ -11,13 +11,16 @@ import transformers
 
 from lg_cotrain.data.tasks import Examples, Task
 from lg_cotrain.hardware import fast_dtype, pretrained
+from lg_cotrain.methods.recipe import GuidedCoTrain
 from lg_cotrain.networks.backbone import Backbone
 from lg_cotrain.networks.network import Architecture
+from lg_cotrain.networks.trunk import prime, trunk_depth
 from lg_cotrain.training.schedule import Schedule
 from lg_cotrain.training.stage import Fitting
 from lg_cotrain.training.trainer import Trainer
 
 BATCH, MAX_LENGTH = 32, 300
+EPOCHS = GuidedCoTrain().schedule.epochs
 
 
 class Stopwatch:
@@ -117,7 +120,7 @@ def hf_trainer(
 
 
 def ours(design: Architecture, task: Task, data: Examples, watch: Stopwatch) -> None:
-    """The library's own loop."""
+    """The library's own loop. An epoch is charged its share of reading the trunk."""
 
     class Timed(Fitting):
         def begin_epoch(self) -> None:
@@ -128,9 +131,13 @@ def ours(design: Architecture, task: Task, data: Examples, watch: Stopwatch) -> 
 
     trainer = Trainer(task, Backbone(design, watch.device))
     schedule = Schedule(epochs=watch.epochs, batch_size=BATCH)
-    trainer.train(
-        Timed([trainer.network()], schedule, trainer.encode(data.rows), data.labels)
-    )
+    network, tokens = trainer.network(), trainer.backbone.tokens(data.rows)
+    watch.start()
+    inputs = prime(tokens, trainer.backbone.pristine, network.depth)
+    watch.stop()
+    priming = watch.seconds
+    trainer.train(Timed([network], schedule, inputs, data.labels))
+    watch.seconds += priming / EPOCHS
 
 
 def useful_flops(design: Architecture, data: Examples) -> float:
@@ -141,4 +148,6 @@ def useful_flops(design: Architecture, data: Examples) -> float:
         Backbone(design, torch.device("cpu")).tokens(data.rows).sizes.astype(np.float64)
     )
     per_layer = tokens * (4 * width**2 + 2 * width * inner) + 2 * tokens**2 * width
-    return float(6 * config.num_hidden_layers * per_layer.sum())
+    depth = trunk_depth(config, design.trained_share)
+    passes = 3 * (config.num_hidden_layers - depth) + depth / EPOCHS
+    return float(2 * passes * per_layer.sum())
