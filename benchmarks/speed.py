@@ -144,10 +144,10 @@ def plan(encoder: str, parts: list[str]) -> dict[str, Callable[[], Result]]:
     jobs: dict[str, Callable[[], Result]] = {"matrix product": matrix_rate}
     for name, rows in (
         ("ag_news", 640 if small else 3200),
-        ("imdb", 128 if small else 3200),
+        ("imdb", 96 if small else 3200),
     ):
         for who, loop, shape, some in (
-            ("plain loop", training_speed.plain_loop, whole, 64 if small else 640),
+            ("plain loop", training_speed.plain_loop, whole, 32 if small else 640),
             ("Trainer", training_speed.hf_trainer, whole, rows),
             ("ours, paper", training_speed.ours, whole, rows),
             ("ours, default", training_speed.ours, design, rows),
@@ -157,7 +157,7 @@ def plan(encoder: str, parts: list[str]) -> dict[str, Callable[[], Result]]:
             )
     jobs |= {f"labelling, {name}": job for name, job in labelling_speed.JOBS.items()}
     for who, method in (("paper", paper.on(encoder=encoder)), ("default", default)):
-        jobs[f"fit, {who}"] = partial(whole_fit, method, 128 if small else 2000)
+        jobs[f"fit, {who}"] = partial(whole_fit, method, 96 if small else 2000)
     jobs |= {"bookkeeping, an epoch": bookkeeping, "bookkeeping, witnesses": witnesses}
     return {
         k: job

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['OUR_TABLES', 'humaid', 'benchmarks', 'bad_teachers', 'ablation', 'centring', 'back_translation']
 
-# %% ../../nbs/api/85b_our_tables.ipynb #bd0f3985
+# %% ../../nbs/api/85b_our_tables.ipynb #b270d895
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -15,6 +15,7 @@ from .layout import Line, Table, columns_of
 from .scales import SLIM_TOKENS, Scale
 from ..methods.base import Method
 from ..methods.recipe import GuidedCoTrain
+from ..methods.supervised import Supervised
 from ..networks.network import ROBERTA
 from ..training.schedule import Schedule
 
@@ -41,7 +42,7 @@ def _contest(scale: Scale) -> list[Line]:
         replace(_line("Default recipe", _recipe(scale)), proposed=True),
     ]
 
-# %% ../../nbs/api/85b_our_tables.ipynb #a47d1873
+# %% ../../nbs/api/85b_our_tables.ipynb #de3f133c
 def humaid(scale: Scale) -> Table:
     """Five events, with five labels per class."""
     lines = [line for line in _contest(scale) if line.method]
@@ -57,6 +58,9 @@ def benchmarks(scale: Scale) -> Table:
 def bad_teachers(scale: Scale) -> Table:
     """Teachers that know nothing, on balanced and on long-tailed data."""
     lines = [_line("Labelled only", scale.method("supervised"), recipe="usb")]
+    if scale.name == "slim":  # the floor is the best labelled-only model
+        whole = Supervised().on(max_length=SLIM_TOKENS)
+        lines.append(_line("Labelled only, every layer", whole, recipe="usb"))
     for name, teacher in (
         ("real", scale.teacher),
         ("random", "random"),
@@ -72,7 +76,7 @@ def bad_teachers(scale: Scale) -> Table:
     columns = columns_of(scale, ["ag_news", "imdb"], budgets=1, imbalances=[1, 10])
     return Table(scale, [replace(line, ranked=False) for line in lines], columns)
 
-# %% ../../nbs/api/85b_our_tables.ipynb #2cb0f70c
+# %% ../../nbs/api/85b_our_tables.ipynb #d8f1c889
 def ablation(scale: Scale) -> Table:
     """The default recipe, with one thing changed at a time."""
     lines = {
@@ -81,7 +85,7 @@ def ablation(scale: Scale) -> Table:
         "without deference": _recipe(scale, defer=False),
         "with a second network": _recipe(scale, networks=2),
     }
-    names = [*HUMAID_EVENTS, "imdb", "ag_news", "yahoo_answers"]
+    names = [*HUMAID_EVENTS, "imdb", "ag_news", "yahoo_answers", "yelp_review"]
     if scale.frozen:
         lines["without the LLM's scores"] = _recipe(scale, soft=False)
         lines["without bias correction"] = _recipe(scale, correct_bias=False)
