@@ -267,10 +267,14 @@ def test_fine_tunes_the_encoder(name, preset):
     method = shortened(method, epochs=1).on(encoder=MINILM, max_length=8)
     model, _ = fit(method, practice(per_class=1, pool_size=4).data)
     # A bias has no weight decay, so only a gradient can have moved it.
-    bias = "encoder.layer.0.output.dense.bias"
-    before = model.backbone.pristine.get_parameter(bias)
+    biases = [f"encoder.layer.{k}.output.dense.bias" for k in range(6)]
+    before = model.backbone.pristine.get_parameter
+    fixed = 4 if (name, preset) == ("lg_cotrain", "default") else 0
     for network in model.networks:
-        assert not torch.equal(network.encoder.get_parameter(bias), before)
+        kept = [
+            torch.equal(network.encoder.get_parameter(b), before(b)) for b in biases
+        ]
+        assert kept == [True] * fixed + [False] * (6 - fixed)
     assert_probabilities(model.probabilities(small().split.test.rows[:2]))
 
 
