@@ -8,7 +8,7 @@ __all__ = ['BERT_FAMILIES', 'STATE_BYTES', 'trunk_depth', 'fix_trunk', 'through'
 # %% ../../nbs/api/40a_trunk.ipynb #834a4a11
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -57,7 +57,7 @@ class Primed(Tokens):
         states = self.states[send(places, self.device)].float()
         return super().__getitem__(at) | {"states": states}
 
-# %% ../../nbs/api/40a_trunk.ipynb #873cd263
+# %% ../../nbs/api/40a_trunk.ipynb #fbe1c2be
 STATE_BYTES = 768 * 2**20
 
 
@@ -76,4 +76,4 @@ def prime(tokens: Tokens, encoder: Any, depth: int, limit: int = STATE_BYTES) ->
         )
         wanted = send(np.flatnonzero(real), kept.device)
         kept[send(places[real], kept.device)] = states.flatten(0, 1)[wanted].half()
-    return Primed(*(getattr(tokens, field.name) for field in fields(Tokens)), kept)
+    return Primed(**vars(tokens), states=kept)
