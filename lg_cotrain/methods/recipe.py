@@ -5,8 +5,8 @@
 # %% auto #0
 __all__ = ['LITTLE_TRUST', 'ON_GOLD', 'deference', 'tutored', 'rarity', 'within_class', 'Guided', 'account', 'GuidedCoTrain']
 
-# %% ../../nbs/api/66_recipe.ipynb #2925f19e
-from dataclasses import dataclass
+# %% ../../nbs/api/66_recipe.ipynb #75b3e624
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -18,6 +18,7 @@ from ..data.tasks import Floats, Ints
 from .base import Fitted, Method, TrainingData
 from .evidence import Verdict, weigh_evidence
 from .lg_cotrain import LGCoTrain
+from .supervised import Supervised
 from .weights import CoTraining, dynamics_table
 from ..networks.batching import Inputs, send
 from ..networks.network import Architecture, logits_of, sweep
@@ -31,9 +32,9 @@ def deference(verdict: Verdict, llm_labels: Ints) -> float:
     overruled = (verdict.logits.argmax(1) != llm_labels).mean()
     return verdict.trust * float(np.interp(overruled, [0.05, 0.25], [1, 0]))
 
-# %% ../../nbs/api/66_recipe.ipynb #b456cd93
+# %% ../../nbs/api/66_recipe.ipynb #2488638f
 LITTLE_TRUST = 0.25
-ON_GOLD = Schedule(epochs=4, min_steps=60, batch_size=16, learning_rate=1.25e-4)
+ON_GOLD = replace(Supervised().schedule, learning_rate=1.25e-4)
 
 
 def tutored(trainer: Trainer, inputs: Inputs, gold: Ints) -> Floats:
