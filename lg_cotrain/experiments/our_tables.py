@@ -101,7 +101,7 @@ def ablation(scale: Scale) -> Table:
         columns_of(scale, names, budgets=1),
     )
 
-# %% ../../nbs/api/85b_our_tables.ipynb #50078ffd
+# %% ../../nbs/api/85b_our_tables.ipynb #398c6337
 _WITHOUT_LLM = {
     "Labelled only": "supervised",
     "FixMatch": "fixmatch",
@@ -130,9 +130,10 @@ def centring(scale: Scale) -> Table:
 
 def back_translation(scale: Scale) -> Table:
     """MR, whose paraphrases are real back-translations."""
-    whole = replace(scale, short=False)  # the schedules that users get
+    summary = scale.summary.replace(" on short schedules", "")
+    whole = replace(scale, short=False, summary=summary)  # the schedules that users get
     lines = [_line(label, whole.method(name)) for label, name in _WITHOUT_LLM.items()]
-    return Table(scale, lines, columns_of(scale, ["mr"], budgets=1))
+    return Table(whole, lines, columns_of(scale, ["mr"], budgets=1))
 
 
 OUR_TABLES: dict[str, Callable[[Scale], Table]] = {
