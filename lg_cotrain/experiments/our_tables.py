@@ -42,7 +42,7 @@ def _contest(scale: Scale) -> list[Line]:
         replace(_line("Default recipe", _recipe(scale)), proposed=True),
     ]
 
-# %% ../../nbs/api/85b_our_tables.ipynb #de3f133c
+# %% ../../nbs/api/85b_our_tables.ipynb #3685d4fa
 def humaid(scale: Scale) -> Table:
     """Five events, with five labels per class."""
     lines = [line for line in _contest(scale) if line.method]
@@ -54,40 +54,42 @@ def benchmarks(scale: Scale) -> Table:
     names = "imdb", "ag_news", "amazon_review", "yahoo_answers", "yelp_review"
     return Table(scale, _contest(scale), columns_of(scale, names, budgets=1))
 
-
+# %% ../../nbs/api/85b_our_tables.ipynb #d41eac9b
 def bad_teachers(scale: Scale) -> Table:
     """Teachers that know nothing, on balanced and on long-tailed data."""
-    lines = [_line("Labelled only", scale.method("supervised"), recipe="usb")]
-    if scale.name == "slim":  # the floor is the best labelled-only model
-        whole = Supervised().on(max_length=SLIM_TOKENS)
-        lines.append(_line("Labelled only, every layer", whole, recipe="usb"))
-    for name, teacher in (
-        ("real", scale.teacher),
-        ("random", "random"),
-        ("collapsed", "collapsed"),
-    ):
-        for label, method in (
-            ("Default", _recipe(scale)),
-            ("Distil", scale.method("distil")),
-        ):
-            lines.append(
-                _line(f"{label}, {name} teacher", method, teacher=teacher, recipe="usb")
-            )
+    floors = {"Labelled only": scale.method("supervised")}
+    students: dict[str, Method] = {"Default": _recipe(scale)}
+    if scale.name == "slim":
+        summary = scale.summary.replace("one seed", "three seeds")
+        scale = replace(scale, seeds=(0, 1, 2), summary=summary)
+        floors["Labelled only, every layer"] = Supervised().on(max_length=SLIM_TOKENS)
+        floors["Labelled only, frozen"] = Supervised().on(frozen=True)
+    else:
+        students["Distil"] = scale.method("distil")
+    teachers = {"real": scale.teacher, "random": "random", "collapsed": "collapsed"}
+    lines = [_line(label, method, recipe="usb") for label, method in floors.items()]
+    lines += [
+        _line(f"{label}, {name} teacher", method, teacher=teacher, recipe="usb")
+        for name, teacher in teachers.items()
+        for label, method in students.items()
+    ]
     columns = columns_of(scale, ["ag_news", "imdb"], budgets=1, imbalances=[1, 10])
     return Table(scale, [replace(line, ranked=False) for line in lines], columns)
 
-# %% ../../nbs/api/85b_our_tables.ipynb #d8f1c889
+# %% ../../nbs/api/85b_our_tables.ipynb #3ebb7b34
 def ablation(scale: Scale) -> Table:
     """The default recipe, with one thing changed at a time."""
     lines = {
         "Default recipe": _recipe(scale),
         "without the witnesses": _recipe(scale, weigh=False),
-        "without deference": _recipe(scale, defer=False),
+        "without second thoughts": _recipe(scale, rounds=0),
         "with a second network": _recipe(scale, networks=2),
     }
     names = [*HUMAID_EVENTS, "imdb", "ag_news", "yahoo_answers", "yelp_review"]
     if scale.frozen:
         lines["without the LLM's scores"] = _recipe(scale, soft=False)
+        lines["without focus"] = _recipe(scale, focus=0)
+        lines["without sharpening"] = _recipe(scale, temperature=1)
         lines["without bias correction"] = _recipe(scale, correct_bias=False)
         lines["without class balance"] = _recipe(scale, balance=0)
     else:
@@ -95,11 +97,13 @@ def ablation(scale: Scale) -> Table:
         lines["with every layer trained"] = whole.on(trained_share=1)
         names = ["kaikoura_earthquake_2016", "ag_news"]
     held_out = {"score_on": "dev", "dev_size": min(1000, 5 * (scale.dev_size or 200))}
-    return Table(
-        scale,
-        [_line(label, method, **held_out) for label, method in lines.items()],
-        columns_of(scale, names, budgets=1),
-    )
+    rows = [_line(label, method, **held_out) for label, method in lines.items()]
+    if scale.frozen:
+        for label in ("Default recipe", "without second thoughts", "without focus"):
+            title = f"Random teacher: {label.lower()}"
+            row = _line(title, lines[label], teacher="random", **held_out)
+            rows.append(replace(row, ranked=False))
+    return Table(scale, rows, columns_of(scale, names, budgets=1))
 
 # %% ../../nbs/api/85b_our_tables.ipynb #398c6337
 _WITHOUT_LLM = {

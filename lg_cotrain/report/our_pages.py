@@ -5,9 +5,10 @@
 # %% auto #0
 __all__ = ['HUMAID_PUBLISHED', 'OUR_PAGES', 'side_effects']
 
-# %% ../../nbs/api/88d_our_pages.ipynb #c2de833e
+# %% ../../nbs/api/88d_our_pages.ipynb #bfc38bc5
 from collections.abc import Callable
 
+from ..methods.recipe import GuidedCoTrain
 from .notes import notes_on
 from .pages import Entry, Page, Section
 from .results import Results, scores
@@ -32,7 +33,7 @@ def side_effects(results: Results) -> Section:
                 )
     return Section("means over the recorded runs (%)", entries)
 
-# %% ../../nbs/api/88d_our_pages.ipynb #782cd9e1
+# %% ../../nbs/api/88d_our_pages.ipynb #892966d6
 HUMAID_PUBLISHED = Section(
     "mean macro-F1 (%) over the same events and labelled sets, selected on the full dev "
     "split (Ativo et al., 2026, and anhtranst/Co-training)",
@@ -51,9 +52,13 @@ def _page(title: str, metric: str, *published: Section) -> Callable[[Results], P
         scale = results.table.scale
         sections = [scores(results, metric), side_effects(results), *published]
         encoder = scale.summary.partition(";")[0]
-        note = "Cells are the mean ± the sample standard deviation over seeds."
+        notes = ["Cells are the mean ± the sample standard deviation over seeds."]
+        if scale.name in ("small", "paper") and any(
+            isinstance(line.method, GuidedCoTrain) for line in results.table.lines
+        ):
+            notes.append("The default recipe trains only the top third of the encoder.")
         return Page(
-            title, f"`{scale.name}`: {encoder}", sections, [note, *notes_on(results)]
+            title, f"`{scale.name}`: {encoder}", sections, [*notes, *notes_on(results)]
         )
 
     return page
