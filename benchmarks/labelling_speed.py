@@ -2,13 +2,17 @@
 
 import time
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
+from typing import Any
 
+import torch
 from torch.utils.flop_counter import FlopCounterMode
+from transformers import AutoModelForSeq2SeqLM
 
 from lg_cotrain.data.benchmarks import load_benchmark
 from lg_cotrain.data.splits import make_split
 from lg_cotrain.data.tasks import Row
+from lg_cotrain.hardware import fast_dtype, pretrained
 from lg_cotrain.llm.local import LocalModel
 from lg_cotrain.llm.prompts import Job, benchmark_prompt
 
@@ -19,11 +23,17 @@ def batched(llm: LocalModel, rows: list[Row]) -> None:
     list(llm.ask(rows))
 
 
+@cache
+def stock(name: str, device: torch.device) -> Any:
+    model = pretrained(AutoModelForSeq2SeqLM, name, dtype=fast_dtype(device))
+    return model.to(device)
+
+
 def one_by_one(llm: LocalModel, rows: list[Row]) -> None:
-    """One `generate` call per row, which stops at the end of the answer."""
+    """One `generate` call per row, in our precision. It stops at the answer's end."""
     for prompt in llm.render(rows):
         encoded = llm.dialect.tokenizer(prompt, return_tensors="pt").to(llm.device)
-        llm.model.generate(**encoded, max_new_tokens=10)
+        stock(llm.name, llm.device).generate(**encoded, max_new_tokens=10)
 
 
 def measure(
@@ -46,15 +56,15 @@ def measure(
     result = {"rows": rows, "per_second": rows / (time.perf_counter() - began)}
     if how is batched and not shots:
         with FlopCounterMode(display=False) as counter:
-            how(llm, some := split.pool.rows[:32])
-        each = counter.get_total_flops() / len(some)
+            how(llm, split.pool.rows)
+        each = counter.get_total_flops() / rows
         result["gflops"] = each * result["per_second"] / 1e9
     return result
 
 
 JOBS = {
-    "ag_news, generate per row": partial(measure, one_by_one, SEQ2SEQ, "ag_news", 100),
-    "ag_news, ours": partial(measure, batched, SEQ2SEQ, "ag_news", 300),
+    "ag_news, generate per row": partial(measure, one_by_one, SEQ2SEQ, "ag_news", 200),
+    "ag_news, ours": partial(measure, batched, SEQ2SEQ, "ag_news", 600),
     "imdb, generate per row": partial(measure, one_by_one, SEQ2SEQ, "imdb", 50),
     "imdb, ours": partial(measure, batched, SEQ2SEQ, "imdb", 100),
     "8 shots, no prefix reuse": partial(

@@ -102,6 +102,7 @@ def hf_trainer(
             num_train_epochs=watch.epochs,
             per_device_train_batch_size=BATCH,
             bf16=fast_dtype(watch.device) == torch.bfloat16,
+            use_cpu=watch.device.type == "cpu",
             train_sampling_strategy="group_by_length",
             optim="adamw_torch_fused",
             dataloader_pin_memory=watch.device.type == "cuda",

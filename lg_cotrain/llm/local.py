@@ -91,7 +91,9 @@ def _load(name: str, config: Any, device: torch.device) -> Any:
         dtype = torch.float32 if dtype == torch.float16 else dtype
     if getattr(config, "dense_act_fn", None) == "gelu_new":
         config.dense_act_fn = "gelu_pytorch_tanh"
-    model = pretrained(auto_class, name, config=config, dtype=dtype)
+    plain = config.model_type == "t5" and device.type == "cpu"
+    options = {"attn_implementation": "eager"} if plain else {}
+    model = pretrained(auto_class, name, config=config, dtype=dtype, **options)
     return model.to(device).requires_grad_(False)
 
 

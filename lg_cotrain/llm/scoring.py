@@ -75,6 +75,7 @@ def _additive(visible: Tensor, dtype: torch.dtype) -> Tensor:
     return torch.where(visible, 0.0, torch.finfo(dtype).min).to(dtype)[:, None]
 
 # %% ../../nbs/api/33_scoring.ipynb #051e2b9e
+@torch.inference_mode()
 def seq2seq_scores(
     model: Any, prompts: Sequence[Tokens], answers: Sequence[Tokens]
 ) -> Tensor:

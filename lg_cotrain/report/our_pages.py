@@ -67,6 +67,7 @@ def _page(title: str, metric: str, *published: Section) -> Callable[[Results], P
 OUR_PAGES = {
     "ours/humaid": _page("HumAID, with GPT-4o's labels", "macro_f1", HUMAID_PUBLISHED),
     "ours/benchmarks": _page("Five benchmarks without a dev set", "error"),
+    "ours/other_tasks": _page("Pairs and multiple choice without a dev set", "error"),
     "ours/bad_teachers": _page("Bad teachers", "error"),
     "ours/ablation": _page("The parts of the default recipe", "macro_f1"),
     "ours/centring": _page("Centred and uncentred frozen vectors", "weighted_f1"),
