@@ -95,6 +95,14 @@ def whole_fit(method: Method, rows: int) -> Result:
     return {"rows": rows, "seconds": time.perf_counter() - began}
 
 
+def cost(rows: int, began: float, megabytes_before: int) -> Result:
+    return {
+        "rows": rows,
+        "seconds": time.perf_counter() - began,
+        "added_megabytes": peak_megabytes() - megabytes_before,
+    }
+
+
 def bookkeeping(rows: int = 500_000) -> Result:
     """All that an epoch of co-training does besides running the networks."""
     rng, before, began = np.random.default_rng(0), peak_megabytes(), time.perf_counter()
@@ -105,12 +113,7 @@ def bookkeeping(rows: int = 500_000) -> Result:
         ):
             dynamics.record(torch.rand(len(at)), torch.from_numpy(at))
     rescale(raw_weights(pair))
-    seconds = time.perf_counter() - began
-    return {
-        "rows": rows,
-        "seconds": seconds,
-        "added_megabytes": peak_megabytes() - before,
-    }
+    return cost(rows, began, before)
 
 
 def witnesses(rows: int = 500_000, width: int = 384, n_classes: int = 4) -> Result:
@@ -120,12 +123,7 @@ def witnesses(rows: int = 500_000, width: int = 384, n_classes: int = 4) -> Resu
     vectors = rng.random((rows + len(gold), width), dtype=np.float32)
     said, began = Answers(rng.integers(n_classes, size=rows)), time.perf_counter()
     weigh_evidence(vectors, said, Answers(gold), gold, n_classes)
-    seconds = time.perf_counter() - began
-    return {
-        "rows": rows,
-        "seconds": seconds,
-        "added_megabytes": peak_megabytes() - before,
-    }
+    return cost(rows, began, before)
 
 
 def with_memory(measure: Callable[[], Result]) -> Result:

@@ -126,9 +126,8 @@ def first_verdict(
     heard = kin_gold / spread(kin), near_gold / unit - bias, llm_gold / unit - bias
     prior = np.array([0.5, coherence, coherence])
     say, offsets = fit_say(np.stack(heard, -1), labels, weights, prior)
-    say[0] = max(
-        say[0], 0.5 - say[1:].sum()
-    )  # if nobody convinces, follow the gold rows
+    # If nobody convinces, follow the gold rows.
+    say[0] = max(say[0], 0.5 - say[1:].sum())
     others = say[0] * kin / spread(kin) + say[1] * ((near + mean) / unit - bias)
     trust = float(say[1:].sum() / say.sum())
     return Verdict(say[2] * (llm / unit - bias), others + offsets, trust)
