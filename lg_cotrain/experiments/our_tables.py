@@ -101,14 +101,15 @@ def ablation(scale: Scale) -> Table:
     else:
         whole = _recipe(scale, schedule=Schedule(epochs=3, min_steps=60))
         lines["with every layer trained"] = whole.on(trained_share=1)
-        names = ["kaikoura_earthquake_2016", "ag_news"]
+        names = ["kaikoura_earthquake_2016", "imdb"]
     held_out = {"score_on": "dev", "dev_size": min(1000, 5 * (scale.dev_size or 200))}
     rows = [_line(label, method, **held_out) for label, method in lines.items()]
-    if scale.frozen:
-        for label in ("Default recipe", "without second thoughts", "without focus"):
-            title = f"Random teacher: {label.lower()}"
-            row = _line(title, lines[label], teacher="random", **held_out)
-            rows.append(replace(row, ranked=False))
+    lines["without study"] = _recipe(scale, study_below=0)
+    again = ["without second thoughts", "without focus"]
+    for label in ["Default recipe", *(again if scale.frozen else ["without study"])]:
+        title = f"Random teacher: {label.lower()}"
+        row = _line(title, lines[label], teacher="random", **held_out)
+        rows.append(replace(row, ranked=False))
     return Table(scale, rows, columns_of(scale, names, budgets=1))
 
 # %% ../../nbs/api/85b_our_tables.ipynb #398c6337

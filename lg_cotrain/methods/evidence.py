@@ -57,7 +57,11 @@ def class_bias(scores: Floats, labels: Ints, weights: Floats) -> Floats:
 
 # %% ../../nbs/api/65a_evidence.ipynb #ac1185f9
 def fit_say(
-    witnesses: Floats, labels: Ints, weights: Floats, prior: Floats
+    witnesses: Floats,
+    labels: Ints,
+    weights: Floats,
+    prior: Floats,
+    most: Floats | float = np.inf,
 ) -> tuple[Floats, Floats]:
     """The say of each witness and the class offsets, from (rows, classes, witnesses)."""
     _, n_classes, n = witnesses.shape
@@ -73,7 +77,7 @@ def fit_say(
             slope, miss.sum(0) + 4 * offsets
         ]
 
-    bounds = [(0, None)] * n + [(None, None)] * n_classes
+    bounds = [(0, top) for top in np.broadcast_to(most, n)] + [(None, None)] * n_classes
     best = minimize(cost, np.r_[prior, np.zeros(n_classes)], jac=True, bounds=bounds).x
     return best[:n], best[n:]
 
@@ -84,7 +88,12 @@ class Verdict:
 
     word: Floats  # the LLM's on the row itself, as far as it counts
     second_opinion: Floats  # all the rest
-    trust: float  # the share of the say that went to the LLM and the neighbours
+    say: Floats  # of the gold witness, the neighbours and the LLM
+
+    @property
+    def trust(self) -> float:
+        """The share of the say that rests on the LLM."""
+        return float(self.say[1:].sum() / self.say.sum())
 
     @property
     def logits(self) -> Floats:
@@ -99,6 +108,7 @@ def first_verdict(
     n_classes: int,
     soft: bool,
     correct_bias: bool,
+    most: Floats | float,
 ) -> Verdict:
     """Hear the three witnesses. `arrows` are the pool's, then the gold rows'."""
     pool, gold = np.split(arrows, [len(on_pool.labels)])
@@ -125,12 +135,11 @@ def first_verdict(
 
     heard = kin_gold / spread(kin), near_gold / unit - bias, llm_gold / unit - bias
     prior = np.array([0.5, coherence, coherence])
-    say, offsets = fit_say(np.stack(heard, -1), labels, weights, prior)
+    say, offsets = fit_say(np.stack(heard, -1), labels, weights, prior, most)
     # If nobody convinces, follow the gold rows.
     say[0] = max(say[0], 0.5 - say[1:].sum())
     others = say[0] * kin / spread(kin) + say[1] * ((near + mean) / unit - bias)
-    trust = float(say[1:].sum() / say.sum())
-    return Verdict(say[2] * (llm / unit - bias), others + offsets, trust)
+    return Verdict(say[2] * (llm / unit - bias), others + offsets, say)
 
 # %% ../../nbs/api/65a_evidence.ipynb #486f2db8
 def reconsider(
@@ -160,10 +169,12 @@ def weigh_evidence(
     correct_bias: bool = True,
     focus: float = FOCUS,
     rounds: int = ROUNDS,
+    earlier: Verdict | None = None,
 ) -> Verdict:
     """Judge each pool row. `vectors` are the pool's, then the gold rows'; they are spent."""
     arrows = directions(vectors, focus)
+    most = np.inf if earlier is None else np.r_[np.inf, earlier.say[1:]]
     verdict = first_verdict(
-        arrows, on_pool, on_gold, labels, n_classes, soft, correct_bias
+        arrows, on_pool, on_gold, labels, n_classes, soft, correct_bias, most
     )
     return reconsider(verdict, arrows, np.eye(n_classes)[labels], rounds)

@@ -6,7 +6,7 @@
 __all__ = ['rarity', 'within_class', 'Guided', 'account', 'GuidedCoTrain']
 
 # %% ../../nbs/api/66_recipe.ipynb #c8a4bfc1
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
@@ -16,10 +16,11 @@ from torch import Tensor
 from ..cartography.dynamics import Dynamics
 from ..data.tasks import Floats, Ints
 from .base import Fitted, Method, TrainingData
-from .evidence import FOCUS, ROUNDS, weigh_evidence
+from .evidence import FOCUS, ROUNDS, Verdict, weigh_evidence
 from .lg_cotrain import LGCoTrain
+from .study import after_study
 from .weights import CoTraining, dynamics_table
-from ..networks.batching import send
+from ..networks.batching import Inputs, send
 from ..networks.network import Architecture, sweep
 from ..training.schedule import Schedule
 from ..training.trainer import Trainer
@@ -58,7 +59,9 @@ class Guided(CoTraining):
         self.weights[:] = self.emphasis * (1 - self.heed + self.heed * peer)
 
 # %% ../../nbs/api/66_recipe.ipynb #85d4366c
-def account(trust: float, taught: Ints, llm_labels: Ints) -> tuple[str, ...]:
+def account(
+    trust: float, taught: Ints, llm_labels: Ints, studied: bool = False
+) -> tuple[str, ...]:
     """What was made of the LLM's labels, in words."""
     changed = int((taught != llm_labels).sum())
     notes = [
@@ -71,6 +74,8 @@ def account(trust: float, taught: Ints, llm_labels: Ints) -> tuple[str, ...]:
             "The LLM added little, so the model rests mostly on your labelled texts. "
             "Try a stronger LLM, or describe the classes to it."
         )
+    if studied:
+        notes.append("Every layer of the encoder was first trained on your labels.")
     return tuple(notes)
 
 # %% ../../nbs/api/66_recipe.ipynb #bd7a278e
@@ -95,6 +100,8 @@ class GuidedCoTrain(Method):
     rounds: int = ROUNDS  # of second thoughts
     temperature: float = 0.7  # below 1, sharpens the targets
     balance: float = 0.5  # the power in `rarity`
+    # At less trust than this, an encoder that is not frozen first studies the gold rows.
+    study_below: float = field(default=0.5, metadata={"omit_default": True})
 
     @classmethod
     def paper(cls) -> LGCoTrain:
@@ -104,23 +111,36 @@ class GuidedCoTrain(Method):
     def reduced(cls) -> LGCoTrain:
         return LGCoTrain()
 
-    def fit(self, data: TrainingData, trainer: Trainer) -> Fitted:
+    def hear(
+        self, data: TrainingData, trainer: Trainer, earlier: Verdict | None = None
+    ) -> tuple[Inputs, Verdict]:
+        """The answered pool rows and then the gold rows, and the verdict on the first."""
         answered, gold = data.answers.answered, data.labelled
-        said, pool = data.answers.take(answered), [data.pool[i] for i in answered]
-        one_hot = np.eye(data.task.n_classes)
-        inputs = trainer.encode(pool + gold.rows)
-        networks = [trainer.network() for _ in range(self.networks)]
-        verdict = weigh_evidence(
-            sweep(networks[0].eval().vectors, inputs).cpu().numpy(),
-            said,
+        inputs = trainer.encode([data.pool[i] for i in answered] + gold.rows)
+        return inputs, weigh_evidence(
+            sweep(trainer.network().eval().vectors, inputs).cpu().numpy(),
+            data.answers.take(answered),
             data.llm_on_gold,
             gold.labels,
-            len(one_hot),
+            data.task.n_classes,
             self.soft,
             self.correct_bias,
             self.focus,
             self.rounds,
+            earlier,
         )
+
+    def fit(self, data: TrainingData, trainer: Trainer) -> Fitted:
+        inputs, verdict = self.hear(data, trainer)
+        doubted = self.weigh and verdict.trust < self.study_below
+        if studied := doubted and not self.architecture.frozen:
+            del inputs  # they can be bulky
+            trainer = after_study(trainer, data)
+            inputs, verdict = self.hear(data, trainer, verdict)
+
+        answered, gold = data.answers.answered, data.labelled
+        said, one_hot = data.answers.take(answered), np.eye(data.task.n_classes)
+        n_pool = len(answered)
         trust, beliefs = verdict.trust, softmax(verdict.logits / self.temperature, 1)
         if not self.weigh:  # the witnesses then only start off the dynamics
             trust, beliefs = 1.0, one_hot[said.labels]
@@ -128,17 +148,19 @@ class GuidedCoTrain(Method):
             np.r_[said.labels, gold.labels],
             np.r_[beliefs, one_hot[gold.labels]],
         )
-        support = softmax(verdict.second_opinion, 1)[np.arange(len(pool)), said.labels]
+        support = softmax(verdict.second_opinion, 1)[np.arange(n_pool), said.labels]
         first = Dynamics(len(labels)).to(trainer.device)
         first.record(send(np.r_[support, np.ones(len(gold))], trainer.device))
 
+        networks = [trainer.network() for _ in range(self.networks)]
         stage = Guided(networks, self.schedule, inputs, labels, [first] * self.networks)
-        heed = np.repeat([trust * (self.networks > 1), 0.0], [len(pool), len(gold)])
+        heed = np.repeat([trust * (self.networks > 1), 0.0], [n_pool, len(gold)])
         stage.guide(targets, heed, rarity(targets, self.balance))
         trainer.train(stage)
-        table = dynamics_table(stage)[: len(pool)].set_axis(answered)
+        table = dynamics_table(stage)[:n_pool].set_axis(answered)
+        notes = account(trust, beliefs.argmax(1), said.labels, studied)
         return Fitted(
             networks,
             dynamics=table.reindex(range(len(data.pool))),
-            notes=account(trust, beliefs.argmax(1), said.labels) if self.weigh else (),
+            notes=notes if self.weigh else (),
         )
