@@ -157,7 +157,7 @@ def reconsider(
         beliefs = np.r_[softmax(verdict.logits, 1), gold]
         beliefs -= beliefs.mean(0)
         heard = everyone.fit(beliefs)[1][: len(first)]
-        opinion = (heard - heard.mean(0)) * (spread(first) / spread(heard))
+        opinion = (heard - heard.mean(0)) * first.std(0) / (heard.std(0) + 1e-6)
         verdict = replace(verdict, second_opinion=opinion + first.mean(0))
     return verdict
 
