@@ -265,11 +265,13 @@ def test_a_run_killed_before_every_step_ends_the_same(name, dev, monkeypatch, tm
 def test_fine_tunes_the_encoder(name, preset):
     method = CLASSES[name].paper() if preset == "paper" else CLASSES[name]()
     method = shortened(method, epochs=1).on(encoder=MINILM, max_length=8)
+    if is_recipe := (name, preset) == ("lg_cotrain", "default"):
+        method = replace(method, study_below=0)  # study would move every layer
     model, _ = fit(method, practice(per_class=1, pool_size=4).data)
     # A bias has no weight decay, so only a gradient can have moved it.
     biases = [f"encoder.layer.{k}.output.dense.bias" for k in range(6)]
     before = model.backbone.pristine.get_parameter
-    fixed = 4 if (name, preset) == ("lg_cotrain", "default") else 0
+    fixed = 4 if is_recipe else 0
     for network in model.networks:
         kept = [
             torch.equal(network.encoder.get_parameter(b), before(b)) for b in biases
