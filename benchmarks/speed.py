@@ -134,7 +134,7 @@ def with_memory(measure: Callable[[], Result]) -> Result:
 
 
 def plan(encoder: str, parts: list[str]) -> dict[str, Callable[[], Result]]:
-    """The measurements, sized to take about ten minutes on two cores."""
+    """The measurements, sized to take ten to twenty minutes on two cores."""
     small = pick_device().type == "cpu"
     default, paper = get_method("lg_cotrain").on(encoder=encoder), LGCoTrain.paper()
     design = replace(default.architecture, max_length=training_speed.MAX_LENGTH)
