@@ -10,6 +10,7 @@ import json
 import linecache
 import os
 import re
+import shlex
 import tempfile
 from pathlib import Path
 
@@ -26,6 +27,39 @@ if (DATA := Path(__file__).parents[1] / "shared" / "data").is_dir():
 CHECK = re.compile(r"^\s*(assert\b|with pytest\.(raises|warns))|\bassert_\w+\(", re.M)
 EXPORT = re.compile(r"^#\| export[is]?$", re.M)
 SKIP = re.compile(r"^#\| (notest|eval: false)", re.M)
+
+
+@pytest.fixture(scope="session")
+def tiny_encoder(tmp_path_factory):
+    """A small BERT with random weights, for tests that are not about accuracy."""
+    import torch
+    from transformers import AutoConfig, AutoModel, AutoTokenizer
+
+    folder, name = (
+        tmp_path_factory.mktemp("encoder"),
+        "sentence-transformers/all-MiniLM-L6-v2",
+    )
+    sizes = {"hidden_size": 24, "intermediate_size": 24, "num_attention_heads": 2}
+    config = AutoConfig.from_pretrained(name, num_hidden_layers=3, **sizes)
+    torch.manual_seed(0)
+    AutoModel.from_config(config).save_pretrained(folder)
+    AutoTokenizer.from_pretrained(name).save_pretrained(folder)
+    return str(folder)
+
+
+@pytest.fixture
+def cli(capsys, tmp_path, monkeypatch):
+    """Run a command line in an empty folder. Returns its status and all that it printed."""
+    from lg_cotrain.cli.app import main
+
+    def run(command):
+        with pytest.raises(SystemExit) as ending:
+            main(shlex.split(command))
+        return ending.value.code, "".join(capsys.readouterr())
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("LG_COTRAIN_CACHE", str(tmp_path / "cache"))
+    return run
 
 
 def pytest_collect_file(parent, file_path):

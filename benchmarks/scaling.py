@@ -17,7 +17,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from lg_cotrain.data.corpus import read_corpus
-from lg_cotrain.data.inputs import encode_labels
+from lg_cotrain.data.labels import encode_labels
 from lg_cotrain.data.samples import load_tickets
 from lg_cotrain.data.splits import Benchmark, make_split
 from lg_cotrain.data.tasks import Examples, Task

@@ -218,12 +218,6 @@ def test_reasoning_is_switched_off_or_the_pilot_names_the_remedy(server, labeler
     assert "'reasoning_effort': 'none'" in str(pilot(labeler(), [], [], TEXTS[:2]))
 
 
-def test_a_silently_cut_prompt_is_reported(server, labeler):
-    server.script = lambda text, body: completion("billing", prompt_tokens=50)
-    with pytest.warns(UserWarning, match="cutting prompts short"):
-        labeler().label(["word " * 300])
-
-
 def test_after_a_kill_only_the_missing_rows_are_asked(server, labeler, tmp_path):
     at_40_percent = threading.Event()
 
@@ -243,7 +237,7 @@ Labeler(llm, {CLASSES}, prompt="{{text}}", cache={str(tmp_path)!r}).label({TEXTS
     with subprocess.Popen([sys.executable, "-c", program]) as job:
         at_40_percent.wait(120)
         job.kill()
-    (cache,) = tmp_path.iterdir()
+    (cache,) = tmp_path.glob("*.jsonl")
     cache.write_bytes(cache.read_bytes()[:-9])
     server.requests.clear()
     server.script = lambda text, body: OK

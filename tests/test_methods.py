@@ -1,14 +1,14 @@
 """One contract, which every method keeps. It runs on the best device that is present."""
 
 from contextlib import suppress
-from dataclasses import fields, replace
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
-from transformers import AutoConfig, AutoModel, AutoTokenizer
+from every_method import CLASSES, each, shortened
 
 from lg_cotrain.data.tasks import UNKNOWN
 from lg_cotrain.errors import InputError
@@ -16,10 +16,8 @@ from lg_cotrain.experiments import materials
 from lg_cotrain.experiments.runs import Run
 from lg_cotrain.hardware import pick_device, pretrained
 from lg_cotrain.methods import cotraining, dividemix, verifymatch, weights
-from lg_cotrain.methods.base import Answers, Method, train
+from lg_cotrain.methods.base import Answers, train
 from lg_cotrain.methods.consistency import Matching
-from lg_cotrain.methods.ensemble import Ensemble
-from lg_cotrain.methods.lg_cotrain import LGCoTrain
 from lg_cotrain.methods.practice import practice
 from lg_cotrain.methods.registry import METHODS
 from lg_cotrain.networks import backbone
@@ -28,40 +26,11 @@ from lg_cotrain.networks.network import MINILM
 from lg_cotrain.storage import cache_folder
 from lg_cotrain.training import trainer
 from lg_cotrain.training.checkpoints import Checkpoint
-from lg_cotrain.training.schedule import Schedule
 
-CLASSES = METHODS | {"ensemble": Ensemble, "published lg_cotrain": LGCoTrain}
 DEVICE = pick_device()
 TOLERANCE = 0 if DEVICE.type == "cpu" else 1e-4  # GPUs add in no fixed order
 WITHOUT_A_RULE = {"supervised", "distil", "coteaching"}  # for accepting pool rows
 SERVE_ALL_KINDS = {"lg_cotrain", "supervised", "distil", "coteaching", "cotraining"}
-
-
-def each(wanted=lambda method: True):
-    """Run a test once for each method class that is `wanted`, as `name`."""
-    names = [name for name, kind in CLASSES.items() if wanted(kind())]
-    return pytest.mark.parametrize("name", names)
-
-
-def shortened(method, epochs=2, steps=2):
-    """`method` with every stage cut to a few steps, at a rate that makes heads confident."""
-    changes = {}
-    for field in fields(method):
-        value = getattr(method, field.name)
-        if isinstance(value, Schedule):
-            changes[field.name] = replace(
-                value,
-                epochs=epochs,
-                epochs_without_dev=None,
-                min_steps=0,
-                batch_size=8,
-                frozen_rate=0.03,
-            )
-        elif isinstance(value, Method):
-            changes[field.name] = shortened(value, epochs, steps)
-        elif field.name == "steps_per_epoch":
-            changes[field.name] = steps
-    return replace(method, **changes)
 
 
 def quick(name, epochs=2):
@@ -101,16 +70,6 @@ def load_encoders_once():
 @pytest.fixture(scope="module")
 def problem():
     return practice()
-
-
-@pytest.fixture(scope="module")
-def tiny_encoder(tmp_path_factory):
-    """A one-layer encoder, so that saving a model per method costs little."""
-    folder = tmp_path_factory.mktemp("encoder")
-    config = pretrained(AutoConfig, MINILM, hidden_size=96, num_hidden_layers=1)
-    AutoModel.from_config(config).save_pretrained(folder)
-    pretrained(AutoTokenizer, MINILM).save_pretrained(folder)
-    return str(folder)
 
 
 @each()

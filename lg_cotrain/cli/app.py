@@ -4,9 +4,9 @@
 
 # %% auto #0
 __all__ = ['app', 'File', 'Model', 'OutFile', 'OutFolder', 'Text', 'Label', 'Sheet', 'Classes', 'Device', 'Overwrite', 'Quiet',
-           'Address', 'KeyVariable', 'Describe', 'Shots', 'MaxRequests', 'PilotOnly', 'LocalOrServed', 'LLMColumn',
-           'MethodName', 'Encoder', 'Frozen', 'Preset', 'Seed', 'Dev', 'Test', 'demo', 'inspect', 'label', 'train',
-           'predict', 'export', 'main']
+           'Address', 'KeyVariable', 'Describe', 'Shots', 'Concurrency', 'Timeout', 'MaxAnswerTokens', 'ExtraBody',
+           'MaxTextTokens', 'MaxRequests', 'PilotOnly', 'LocalOrServed', 'LLMColumn', 'MethodName', 'Encoder', 'Frozen',
+           'Preset', 'Seed', 'Dev', 'Test', 'demo', 'inspect', 'label', 'train', 'predict', 'export', 'main']
 
 # %% ../../nbs/api/99_cli.ipynb #19e787a5
 import csv
@@ -16,8 +16,9 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -40,7 +41,7 @@ app = typer.Typer(
 
 # %% ../../nbs/api/99_cli.ipynb #554bc238
 File = Annotated[
-    Path, Argument(metavar="FILE", help="CSV, TSV, Excel, JSON Lines or Parquet.")
+    Path, Argument(metavar="FILE", help="CSV, TSV, Excel, JSON, Parquet or fastText.")
 ]
 Model = Annotated[Path, Argument(metavar="DIR", help="A folder written by train.")]
 OutFile = Annotated[
@@ -82,6 +83,21 @@ Describe = Annotated[
 Shots = Annotated[
     int, Option(min=0, metavar="N", help="Labelled rows per class to show the LLM.")
 ]
+Concurrency = Annotated[
+    int | None, Option(min=1, metavar="N", help="Requests in flight; by default 8.")
+]
+Timeout = Annotated[
+    int | None, Option(min=1, metavar="SECONDS", help="For a request; by default 60.")
+]
+MaxAnswerTokens = Annotated[
+    int | None, Option(min=1, metavar="N", help="The most that the server may write.")
+]
+ExtraBody = Annotated[
+    str | None, Option(metavar="JSON", help="Further fields for every request.")
+]
+MaxTextTokens = Annotated[
+    int, Option(min=1, metavar="N", help="How much of each text the LLM is shown.")
+]
 MaxRequests = Annotated[
     int | None, Option(min=0, metavar="N", help="Ask about at most N texts.")
 ]
@@ -105,9 +121,25 @@ def _descriptions(given: list[str] | None) -> dict[str, str]:
     return {name.strip(): words.strip() for name, _, words in pairs}
 
 
-def _llm(model: str, url: str | None, key_variable: str | None) -> "str | Endpoint":
+def _json_object(given: str) -> dict[str, Any]:
+    with suppress(ValueError):
+        if isinstance(fields := json.loads(given), dict):
+            return fields
+    raise InputError("""Write --extra-body like this: '{"reasoning_effort": "low"}'.""")
+
+
+def _llm(
+    model: str,
+    url: str | None,
+    key_variable: str | None,
+    extra_body: str | None = None,
+    **limits: int | None,
+) -> "str | Endpoint":
+    settings: dict[str, Any] = {k: v for k, v in limits.items() if v is not None}
+    if extra_body is not None:
+        settings["extra_body"] = _json_object(extra_body)
     if url is None:
-        if key_variable or "://" in model:
+        if key_variable or settings or "://" in model:
             raise InputError(
                 "For a server, give --endpoint URL and its model as --llm."
             )
@@ -119,7 +151,7 @@ def _llm(model: str, url: str | None, key_variable: str | None) -> "str | Endpoi
             "--key-variable must name an environment variable that holds the key, and "
             "none of that name is set."
         )
-    return Endpoint(model, url, api_key=key_variable)
+    return Endpoint(model, url, api_key=key_variable, **settings)
 
 # %% ../../nbs/api/99_cli.ipynb #6c6c966c
 def _conclude(report: "Report | None", out: Path, quiet: bool) -> None:
@@ -185,6 +217,11 @@ def label(
     sheet: Sheet = None,
     endpoint: Address = None,
     key_variable: KeyVariable = None,
+    concurrency: Concurrency = None,
+    timeout: Timeout = None,
+    max_answer_tokens: MaxAnswerTokens = None,
+    extra_body: ExtraBody = None,
+    max_text_tokens: MaxTextTokens = 256,
     describe: Describe = None,
     shots: Shots = 0,
     max_requests: MaxRequests = None,
@@ -201,10 +238,18 @@ def label(
     answers = label_file(
         file,
         out,
-        _llm(llm, endpoint, key_variable),
+        _llm(
+            llm,
+            endpoint,
+            key_variable,
+            extra_body,
+            concurrency=concurrency,
+            timeout=timeout,
+            max_answer_tokens=max_answer_tokens,
+        ),
         _classes(classes),
         Columns(text or (), label, sheet=sheet),
-        Asking(_descriptions(describe), shots, max_requests, pilot),
+        Asking(_descriptions(describe), shots, max_requests, pilot, max_text_tokens),
         overwrite=overwrite,
         device=device,
         progress=not quiet,
@@ -212,6 +257,8 @@ def label(
     if answers is not None and not quiet:
         counts = answers["status"].value_counts().items()
         print(f"Wrote {out}: {', '.join(f'{n:,} {status}' for status, n in counts)}.")
+        classes_given = answers["label"].value_counts().items()
+        print(f"Classes: {', '.join(f'{n:,} {name}' for name, n in classes_given)}.")
 
 # %% ../../nbs/api/99_cli.ipynb #b64723c8
 LocalOrServed = Annotated[
@@ -255,6 +302,11 @@ def train(
     llm_label: LLMColumn = None,
     endpoint: Address = None,
     key_variable: KeyVariable = None,
+    concurrency: Concurrency = None,
+    timeout: Timeout = None,
+    max_answer_tokens: MaxAnswerTokens = None,
+    extra_body: ExtraBody = None,
+    max_text_tokens: MaxTextTokens = 256,
     describe: Describe = None,
     shots: Shots = 0,
     max_requests: MaxRequests = None,
@@ -280,7 +332,15 @@ def train(
     from lg_cotrain.workflows.teacher import Asking
     from lg_cotrain.workflows.train import train_file
 
-    teacher = _llm(llm or DEFAULT_LLM, endpoint, key_variable)
+    teacher = _llm(
+        llm or DEFAULT_LLM,
+        endpoint,
+        key_variable,
+        extra_body,
+        concurrency=concurrency,
+        timeout=timeout,
+        max_answer_tokens=max_answer_tokens,
+    )
     classifier = TextClassifier(
         method,
         teacher,
@@ -293,7 +353,9 @@ def train(
         progress=not quiet,
     )
     columns = Columns(text or (), label, llm_label, sheet)
-    asking = Asking(_descriptions(describe), shots, max_requests, pilot)
+    asking = Asking(
+        _descriptions(describe), shots, max_requests, pilot, max_text_tokens
+    )
     report = train_file(
         file, out, classifier, columns, asking, dev=dev, test=test, overwrite=overwrite
     )

@@ -17,7 +17,7 @@ import numpy as np
 import pandas as pd
 
 from .catalogue import BENCHMARKS, Spec
-from .inputs import encode_labels, label_key
+from .labels import encode_labels, label_key
 from .splits import Benchmark, Split, fresh_positions
 from .tasks import UNKNOWN, Examples, Row, Task
 from ..errors import InputError, require_one_of
@@ -213,7 +213,7 @@ def load_humaid(
         Examples(
             [(text,) for text in _texts(table["text"])],
             encode_labels(table["label"], classes),
-            llm_labels=encode_labels(table["llm_label"], classes, strict=False),
+            llm_labels=encode_labels(table["llm_label"], classes, UNKNOWN),
         )
         for table in tables
     )

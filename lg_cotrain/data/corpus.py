@@ -22,7 +22,14 @@ from lg_cotrain.data.columns import (
     position,
     text_positions,
 )
-from .inputs import encode_labels, find_classes, is_blank, label_key
+from .inputs import is_blank, text_key, valid_unicode
+from lg_cotrain.data.labels import (
+    encode_labels,
+    find_classes,
+    is_error_cell,
+    label_in,
+    label_key,
+)
 from .tables import Cells, Table, naming, open_table
 from .tasks import UNKNOWN, Row
 from ..errors import InputError
@@ -35,13 +42,13 @@ MAX_CELL = 1_000_000  # characters
 def _clean(cell: Any, number: int) -> str:
     if isinstance(cell, list | dict | bytes):
         raise InputError(f"The text in row {number} is not a string: {cell!r:.60}")
-    text = "" if is_blank(cell) else str(cell)
+    text = "" if is_blank(cell) or is_error_cell(cell) else str(cell)
     if len(text) > MAX_CELL:
         raise InputError(
             f"The text in row {number} has {len(text):,} characters, and the limit is "
             f"{MAX_CELL:,}. Shorten it: a model reads only the first few thousand."
         )
-    text = text.encode(errors="replace").decode()  # half an emoji, cut by an export
+    text = valid_unicode(text)
     text = text.replace("\r\n", "\n").replace("\r", "\n").replace("\xa0", " ")
     return unicodedata.normalize("NFC", text.replace("\0", "")).strip()
 
@@ -54,34 +61,15 @@ def text_of(
     return ("\n".join(filter(None, parts)),) if join and len(parts) > 2 else parts
 
 # %% ../../nbs/api/23_corpus.ipynb #8d2728e6
-def _labels(cells: Iterable[Any]) -> list[Any]:
-    labels = [None if is_blank(cell) or cell == "#N/A" else cell for cell in cells]
-    spellings = {str(label).strip() for label in labels if label is not None}
-    if all(re.fullmatch(r"(0|-?[1-9][0-9]{0,14})(\.0+)?", s) for s in spellings):
-        return [None if label is None else int(float(label)) for label in labels]
-    return labels
-
-# %% ../../nbs/api/23_corpus.ipynb #102c24a3
-def _refuse_accidents(classes: list[Any]) -> None:
-    keys = {label_key(name): name for name in classes}
-    for key, name in keys.items():
-        known = [part.strip() in keys for part in re.split("[,;|]", key)]
-        listed = key.startswith("[") and key.endswith("]")
-        if len(known) > 1 and (listed or (all if "," in key else any)(known)):
-            raise InputError(
-                f"The label {name!r} seems to name several classes. Multi-label data is "
-                "not supported: give each text one class. If this is the name of one "
-                "class, declare the classes with --classes."
-            )
-        if key.endswith(".") and key[:-1] in keys:
-            raise InputError(
-                f"The labels {keys[key[:-1]]!r} and {name!r} differ only by a full stop. "
-                "Correct one, or declare both with --classes."
-            )
+def _typed(classes: list[Any], sort: bool) -> list[Any]:
+    keys = [label_key(name) for name in classes]
+    if not all(re.fullmatch(r"0|-?[1-9][0-9]{0,14}", key) for key in keys):
+        return classes
+    return sorted(map(int, keys)) if sort else list(map(int, keys))
 
 # %% ../../nbs/api/23_corpus.ipynb #7b176269
 def _llm_labels(header: list[str], rows: list[Cells], at: int) -> list[Any]:
-    labels = _labels(row[at] for row in rows)
+    labels = [label_in(row[at]) for row in rows]
     status = header[at].replace("llm_label", "llm_status")
     if status == header[at] or status not in header:
         return labels
@@ -169,13 +157,15 @@ def _conflicts(corpus: Corpus) -> list[tuple[int, int]]:
     """Pairs of row numbers at which one text has two labels."""
     gold, first, found = corpus.labelled(), dict[Row, tuple[Any, int]](), []
     for text, label, number in zip(gold.texts, gold.labels, gold.numbers, strict=True):
-        earlier, where = first.setdefault(text, (label, number))
+        earlier, where = first.setdefault(text_key(text), (label, number))
         if label != earlier:
             found.append((where, number))
     return found
 
 
-def _notes(path: Path, table: Table, corpus: Corpus) -> tuple[str, ...]:
+def _notes(
+    path: Path, table: Table, corpus: Corpus, cells: list[Any]
+) -> tuple[str, ...]:
     """What the user should know about how the file was read."""
     label = corpus.columns.label
     notes = [
@@ -187,6 +177,11 @@ def _notes(path: Path, table: Table, corpus: Corpus) -> tuple[str, ...]:
         notes.append(
             f"{path.name}: rows skipped for having no text: {corpus.skipped:,}."
         )
+    unlabelled = (c for c, x in zip(cells, corpus.labels, strict=True) if x is None)
+    marks = Counter(str(c).strip() for c in unlabelled if c and not is_blank(c))
+    if marks:
+        counts = ", ".join(f"{mark} ({count:,})" for mark, count in marks.most_common())
+        notes.append(f"{path.name}: label cells read as unlabelled: {counts}.")
     holes = [c for c in corpus.classes if label_key(c) in ("na", "n/a", "nan", "null")]
     if holes and None not in corpus.labels:
         notes.append(
@@ -221,12 +216,8 @@ def read_corpus(
         if len(set(used)) < len(used):
             raise InputError("One column cannot have two roles: name different ones.")
         numbers, texts, rows, skipped = _usable_rows(table, text_at)
-        given = _labels(None if label_at is None else row[label_at] for row in rows)
-        found = find_classes(
-            given, None if classes is None else _labels(find_classes([], classes))
-        )
-        if classes is None:
-            _refuse_accidents(found)
+        given = [None if label_at is None else row[label_at] for row in rows]
+        found = _typed(find_classes(given, classes), sort=classes is None)
         codes = encode_labels(given, found)
     corpus = Corpus(
         texts=texts,
@@ -241,4 +232,4 @@ def read_corpus(
         ),
         skipped=skipped,
     )
-    return replace(corpus, notes=_notes(path, table, corpus))
+    return replace(corpus, notes=_notes(path, table, corpus, given))

@@ -21,32 +21,48 @@ _ENCODINGS = """ascii utf-8 utf-8-sig utf-16 utf-16-le utf-16-be utf-32 mac-roma
     cp1250 cp1251 cp1252 cp1253 cp1254 cp1255 cp1256 cp932 cp949 gb18030 big5"""
 
 
+def _mostly_well_formed(line: bytes) -> bool:
+    text = line.decode(errors="replace")
+    return 2 * text.count("\ufffd") < sum(not c.isascii() for c in text)
+
+
 def encoding_of(path: Path) -> str:
     """The name of the file's encoding."""
     import chardet
 
     with path.open("rb") as file:
-        found = chardet.detect(
-            file.read(_BYTES_EXAMINED + 1),
-            max_bytes=_BYTES_EXAMINED,
-            include_encodings=_ENCODINGS.split(),
-        )["encoding"]
-    return found if found and found != "ascii" else "utf-8"
+        start = file.read(_BYTES_EXAMINED).splitlines(keepends=True)
+    telling = [line for line in start if not line.isascii() or b"\0" in line][:2000]
+    names = _ENCODINGS.split()
+    found = chardet.detect(b"".join(telling), include_encodings=names)["encoding"] or ""
+    if found.lower().startswith("utf"):
+        return found
+    return (
+        "utf-8"
+        if 4 * sum(map(_mostly_well_formed, telling)) >= len(telling)
+        else found or "utf-8"
+    )
 
 # %% ../../nbs/api/21_delimited.ipynb #ebcae0ff
 def read_lines(path: Path, encoding: str) -> Iterator[str]:
     """The file's lines, with whatever line ends they have."""
+    remedy = "Correct it, or check the file's extension and save it again as UTF-8."
     try:
-        with path.open(encoding=encoding, newline="") as file:
-            yield from file
+        with path.open(encoding=encoding, errors="surrogateescape", newline="") as file:
+            for number, line in enumerate(file, 1):
+                if not line.isascii() and re.search("[\udc80-\udcff]", line):
+                    raise InputError(
+                        f"Line {number:,} holds a cut character, or one that is not in "
+                        f"{encoding} like the rest. {remedy}"
+                    )
+                yield line
     except UnicodeError as error:
-        raise InputError(
-            "It is not text in any one encoding. Check the file's extension, or save "
-            "it again as UTF-8."
-        ) from error
+        raise InputError(f"It is cut short, or is not {encoding}. {remedy}") from error
 
 # %% ../../nbs/api/21_delimited.ipynb #452e3cfc
-_FORMULA = re.compile(r"\s*(=|[+-](?![\d\s.,%-]*([eE][+-]?\d+)?$)|@.*[(|])", re.DOTALL)
+_FORMULA = re.compile(
+    r"'*\s*([=\uff1d]|[+-](?![\d\s.,%]*([eE][+-]?\d+)?$|-*$)|@.*[(|])", re.DOTALL
+)
 
 
 def guard(cell: str) -> str:
@@ -56,7 +72,7 @@ def guard(cell: str) -> str:
 
 def unguard(cell: str) -> str:
     """The inverse of `guard`."""
-    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell, 1) else cell
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
 
 # %% ../../nbs/api/21_delimited.ipynb #eb1f680f
 _SEPARATORS = "\t;,|"
@@ -76,11 +92,27 @@ def _dialect(top: list[str], columns: Columns) -> tuple[str, bool]:
     return dialect.delimiter, dialect.skipinitialspace
 
 # %% ../../nbs/api/21_delimited.ipynb #3f20bdab
+def _swallows_rows(lines: list[str], separator: str, top: list[str]) -> bool:
+    """Whether the lines of one record look like rows of their own."""
+    first, last = lines[0], lines[-1]
+    if last.endswith("\r\n") and not first.endswith("\r\n"):
+        return False
+    ends = [line.rpartition(separator)[2].rstrip() for line in (first, last, *top)]
+    is_value = ends[0][:1].strip() and (
+        ends[0] == ends[1] or ends[2:].count(ends[0]) > 1
+    )
+    whole = first.count(separator) == last.count(separator) > 0
+    return whole and (separator == "\t" or bool(is_value))
+
+# %% ../../nbs/api/21_delimited.ipynb #421b87e5
 def read_delimited(path: Path, encoding: str, columns: Columns) -> Iterator[list[str]]:
     """Every row of the file, from the first line on."""
     lines = read_lines(path, encoding)
     top = list(islice(lines, TOP_ROWS))
     separator, spaced = _dialect(top, columns)
+    guarded = encoding.lower() == "utf-8-sig" and bool(
+        re.fullmatch(r'"[^"]*"([,\t]?"[^"]*")*\r\n', "".join(top[:1]))
+    )
     csv.field_size_limit(2**31 - 1)  # the default refuses 131,073 characters
     lines, number = chain(top, lines), 0
     while True:
@@ -95,11 +127,20 @@ def read_delimited(path: Path, encoding: str, columns: Columns) -> Iterator[list
             return
         except csv.Error as error:
             if separator not in ("\t", _NO_SEPARATOR):
-                raise InputError(
-                    f"Row {number} has a stray or unclosed quote. Put the whole cell in "
-                    'quotes, and write each quote inside it twice ("").'
-                ) from error
+                raise _stray_quote(number) from error
             lines = rewound
             row = next(lines).rstrip("\r\n").split(separator)
+        else:
+            spanned = list(islice(rewound, rows.line_num))
+            fits = len(spanned) > 1 and spanned[0].count(separator) == len(row) - 1
+            if fits and _swallows_rows(spanned, separator, top):
+                raise _stray_quote(number)
         if row != ["```"]:  # the end of a table pasted from a chat
-            yield [unguard(cell) for cell in row]
+            yield [unguard(cell) for cell in row] if guarded else row
+
+
+def _stray_quote(number: int) -> InputError:
+    return InputError(
+        f"Row {number} has a stray or unclosed quote, which would swallow the rows below "
+        'it. Put the whole cell in quotes, and write each quote inside it twice ("").'
+    )

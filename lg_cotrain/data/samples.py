@@ -11,7 +11,8 @@ from importlib.resources import files
 import numpy as np
 import pandas as pd
 
-from .inputs import as_rows, encode_labels, find_classes
+from .inputs import as_rows
+from .labels import encode_labels, find_classes
 from .splits import Benchmark, fresh_positions, rank_in_class
 from .tasks import Examples, Kind, Task
 from ..errors import require_one_of

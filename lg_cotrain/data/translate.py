@@ -20,7 +20,14 @@ from tqdm.auto import tqdm
 
 from .tasks import Row
 from ..errors import InputError
-from ..hardware import hushed, pick_device, pretrained
+from lg_cotrain.hardware import (
+    any_shape_attention,
+    hushed,
+    load_tokenizer,
+    pick_device,
+    pretrained,
+    release_memory,
+)
 from ..storage import cache_folder, digest, require_format
 
 # %% ../../nbs/api/17_translate.ipynb #ba69c903
@@ -64,17 +71,17 @@ def translator(
     name: str, prefix: str, device: str | None
 ) -> Callable[[list[str]], list[str]]:
     """Load a model as a function on batches; an unfinished translation is ''."""
-    from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
+    from transformers import AutoModelForSeq2SeqLM
 
     place = pick_device(device)
-    tokenizer = pretrained(AutoTokenizer, name)
+    tokenizer = load_tokenizer(name)
     model = pretrained(AutoModelForSeq2SeqLM, name, dtype="float32").to(place)
 
     def translate(texts: list[str]) -> list[str]:
         batch = tokenizer(
             [prefix + t for t in texts], padding=True, return_tensors="pt"
         )
-        with hushed():
+        with hushed(), any_shape_attention():
             output = model.generate(
                 **batch.to(place),
                 do_sample=False,
@@ -132,6 +139,7 @@ class BackTranslation:
         cut = {text: pieces(text) for row in rows for text in row}
         sentences = sorted({piece for text in cut.values() for piece in text})
         trips = [_usable(self._travel(r, sentences), r) for r in self.routes]
+        release_memory()
         return [
             tuple(
                 tuple(" ".join(trip[piece] for piece in cut[text]) for text in row)

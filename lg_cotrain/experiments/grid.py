@@ -7,6 +7,7 @@ __all__ = ['Plan', 'distinct', 'make_plan', 'run_grid']
 
 # %% ../../nbs/api/84a_grid.ipynb #71255500
 from collections.abc import Iterable
+from contextlib import closing
 from dataclasses import dataclass, field
 from itertools import groupby
 from pathlib import Path
@@ -84,10 +85,12 @@ def run_grid(
     to_do = distinct([*plan.to_do, *(plan.found if recompute else ())])
     failures = _prepared(to_do, data_dir, progress)
     if ready := [run for run in to_do if run not in failures]:
-        outcomes = (executor or Local())(ready, folder, data_dir)
-        for run, failure in tqdm(outcomes, "Runs", len(ready), disable=not progress):
-            if failure is not None:
-                failures[run] = failure
-                if progress:
-                    tqdm.write(f"{run.name} failed: {failure.splitlines()[-1]}")
+        with closing((executor or Local())(ready, folder, data_dir)) as outcomes:
+            for run, failure in tqdm(
+                outcomes, "Runs", len(ready), disable=not progress
+            ):
+                if failure is not None:
+                    failures[run] = failure
+                    if progress:
+                        tqdm.write(f"{run.name} failed: {failure.splitlines()[-1]}")
     return failures

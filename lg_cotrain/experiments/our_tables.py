@@ -125,14 +125,7 @@ def centring(scale: Scale) -> Table:
     lines = []
     for kind, centred in (("centred", True), ("uncentred", False)):
         for label, name in _WITHOUT_LLM.items():
-            settings: dict[str, Any] = (
-                {"memory": 0.5, "ramp": 0.3}
-                if name == "dynamatch" and not centred
-                else {}
-            )
-            method = replace(scale.method(name), **settings).on(
-                frozen=True, centred=centred
-            )
+            method = scale.method(name).on(frozen=True, centred=centred)
             lines.append(_line(f"{label}, {kind}", method, recipe="usb"))
     return Table(
         scale, lines, columns_of(scale, ["ag_news"], budgets=1, imbalances=[1, 10])

@@ -38,7 +38,8 @@ from .runs import Run
 from ..hardware import describe, pick_device
 from ..methods.base import TrainingData, train
 from ..metrics import expected_calibration_error, score, weight_auroc
-from ..storage import atomic, cache_folder, require_format
+from ..staging import atomic
+from ..storage import cache_folder, require_format
 
 # %% ../../nbs/api/83_records.ipynb #e5744ff2
 RECORD_FORMAT = 1

@@ -11,6 +11,7 @@ from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import closing
 from itertools import islice
 
+from ..data.inputs import is_blank
 from ..data.tasks import Row
 from ..errors import InputError
 from .prompts import Job, fair_share
@@ -107,8 +108,10 @@ class FunctionModel(RowByRow):
             raise
         except Exception as error:
             return Reply(error=f"{type(error).__name__}: {error}")
-        if words is None or isinstance(words, str | int | float):
-            return Reply("" if words is None else str(words))
+        if is_blank(words):
+            return Reply(error="The function returned no words.")
+        if isinstance(words, str | int | float):
+            return Reply(str(words))
         raise InputError(
             "The LLM function must return the answer as a string, "
             f"not a {type(words).__name__}."

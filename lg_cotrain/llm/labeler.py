@@ -6,11 +6,11 @@
 __all__ = ['LLM', 'PATIENCE', 'Backend', 'Labeler']
 
 # %% ../../nbs/api/38_labeler.ipynb #a5ca7132
-import gc
+import sys
 import time
 import warnings
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Protocol
@@ -20,15 +20,17 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from tqdm.auto import tqdm
 
-from ..data.inputs import as_rows, encode_labels, find_classes
+from ..data.inputs import as_rows, text_key
+from ..data.labels import encode_labels, find_classes
 from ..data.tasks import UNKNOWN, Floats, Ints, Row, kind_of
 from ..errors import InputError, require_one_of
 from .asking import FunctionModel
-from .cache import LabelCache
-from .endpoint import Endpoint, EndpointModel
+from .cache import LabelCache, file_for_revision
+from .endpoint import Endpoint
 from .prompts import Job, Prompt, class_prompt
 from .replies import Replies, Reply, parse_answer
-from ..storage import cache_folder, digest
+from .server import EndpointModel
+from ..storage import cache_folder, digest, model_identity, revision_of
 
 # %% ../../nbs/api/38_labeler.ipynb #e8dc4c84
 LLM = str | Path | Endpoint | Callable[[str], object]
@@ -64,11 +66,7 @@ def _identity(llm: LLM) -> object:
             "llm must be a Hugging Face model id, a folder or a function. For a server, "
             "pass lg_cotrain.llm.endpoint.Endpoint(model, base_url)."
         )
-    if (folder := Path(llm)).is_dir():
-        files = {path.name: path.stat() for path in folder.iterdir() if path.is_file()}
-        stamps = {name: (stat.st_size, stat.st_mtime) for name, stat in files.items()}
-        return str(folder.resolve()), stamps
-    return str(llm)
+    return model_identity(llm)
 
 # %% ../../nbs/api/38_labeler.ipynb #b9bd3a04
 def _verdict(reply: Reply | None, job: Job) -> tuple[int, str, str]:
@@ -77,9 +75,9 @@ def _verdict(reply: Reply | None, job: Job) -> tuple[int, str, str]:
         return UNKNOWN, "capped", ""
     if reply.error is not None:
         return UNKNOWN, "error", reply.error
-    if reply.scores is not None:
+    if reply.scores is not None and not reply.answer:
         best = reply.scores.index(max(reply.scores))
-        return best, "ok", reply.answer or job.prompt.answers[best]
+        return best, "ok", job.prompt.answers[best]
     found = parse_answer(reply.answer, job.prompt.answers)
     if found is None:
         return UNKNOWN, "abstained", reply.answer
@@ -94,7 +92,8 @@ def _table(
     for i, row in enumerate(rows):
         reply = replies.get(row)
         verdicts.append(_verdict(reply, job) if any(row) else (UNKNOWN, "blank", ""))
-        if reply and reply.scores:
+        label = verdicts[-1][0]
+        if reply and reply.scores and reply.scores[label] == np.max(reply.scores):
             scores[i] = reply.scores
     table = pd.DataFrame(verdicts, columns=["label", "status", "answer"])
     labels = [None if k == UNKNOWN else classes[k] for k in table["label"]]
@@ -111,7 +110,8 @@ def _require_some_label(replies: dict[Row, Reply], job: Job) -> None:
         raise InputError(
             f"The LLM gave no usable label for any of {len(replies):,} texts. It should "
             f"answer one of {job.prompt.answers!r:.200}, but the last reply was "
-            f"{last.error or last.answer!r:.300}. Try another prompt or a stronger model."
+            f"{last.error or last.answer!r:.300}. Describe the classes (--describe), or try a "
+            "stronger model."
         )
 
 
@@ -192,11 +192,14 @@ class Labeler(BaseEstimator):  # type: ignore[misc]
         any `notes` from the back end.
         """
         rows = as_rows(texts)
-        job, replies, missing = self._look_up(rows)
+        job, cache, replies, missing = self._look_up(rows)
         spent: dict[str, Any] = {"asked": 0, "seconds": 0.0, "notes": []}
-        if missing := missing[: self.max_requests]:
-            spent = self._ask(job, missing, replies)
-            gc.collect()  # frees the model now, before training needs the memory
+        if missing and self.max_requests != 0:
+            spent = self._ask(job, cache, missing, replies)
+            if self._is_local:
+                from lg_cotrain.hardware import release_memory
+
+                release_memory()  # now, before training needs it
         if len(replies) >= 5:
             _require_some_label(replies, job)
         table = _table(rows, replies, job, find_classes([], self.classes))
@@ -210,6 +213,15 @@ class Labeler(BaseEstimator):  # type: ignore[misc]
         scores = table[[f"score_{name}" for name in classes]].to_numpy(float, copy=True)
         labels = encode_labels(table["label"], classes)
         return labels, None if np.isnan(scores).all() else scores
+
+    @property
+    def shown(self) -> set[Row]:
+        """The keys of the texts whose answers the prompt gives away."""
+        return set(map(text_key, as_rows([text for text, _ in self.shots])))
+
+    @property
+    def _is_local(self) -> bool:
+        return isinstance(self.llm, str | Path)
 
     @property
     def destination(self) -> str:
@@ -235,34 +247,58 @@ class Labeler(BaseEstimator):  # type: ignore[misc]
 
     def uncached(self, texts: Iterable[Any]) -> list[Row]:
         """The distinct rows that `label` would have to ask about."""
-        return self._look_up(as_rows(texts))[2]
+        return self._look_up(as_rows(texts))[3]
 
     def _cache(self, job: Job) -> LabelCache:
         identity = _identity(self.llm)
         if not self.cache or identity is None:
             return LabelCache(None)
         folder = cache_folder() / "labels" if self.cache is True else Path(self.cache)
-        return LabelCache(folder / f"{digest(identity, asdict(job))}.jsonl")
+        path = folder / f"{digest(identity, asdict(job))}.jsonl"
+        if self._is_local:
+            path = file_for_revision(path, revision_of(str(self.llm)))
+        return LabelCache(path)
 
-    def _look_up(self, rows: list[Row]) -> tuple[Job, dict[Row, Reply], list[Row]]:
-        job = _job(self, next(iter(rows), ("",)))
-        keys = {digest(row): row for row in dict.fromkeys(rows) if any(row)}
-        replies = {
-            keys[key]: found for key, found in self._cache(job).read(keys).items()
+    def _stored(self, cache: LabelCache, rows: Iterable[Row]) -> dict[Row, Reply]:
+        keys = {digest(row): row for row in rows}
+        # Only a model on this machine can be known to have said nothing. From any other
+        # LLM, an empty reply may be a failure that an earlier release took for an answer.
+        return {
+            keys[key]: reply
+            for key, reply in cache.read(keys).items()
+            if reply.answer.strip() or self._is_local
         }
-        return job, replies, [row for row in keys.values() if row not in replies]
+
+    def _look_up(
+        self, rows: list[Row]
+    ) -> tuple[Job, LabelCache, dict[Row, Reply], list[Row]]:
+        job = _job(self, next(iter(rows), ("",)))
+        cache, wanted = self._cache(job), list(filter(any, dict.fromkeys(rows)))
+        replies = self._stored(cache, wanted)
+        return job, cache, replies, [row for row in wanted if row not in replies]
 
     def _ask(
-        self, job: Job, rows: list[Row], replies: dict[Row, Reply]
+        self, job: Job, cache: LabelCache, rows: list[Row], replies: dict[Row, Reply]
     ) -> dict[str, Any]:
         """Add the replies for `rows` to `replies` and to the cache."""
-        backend, cache = _backend(self.llm, job, self.device), self._cache(job)
+
+        def announce() -> None:
+            if self.progress:
+                print(
+                    "Waiting for another run that asks the same LLM.", file=sys.stderr
+                )
+
+        backend = _backend(self.llm, job, self.device)
         title = "Labelling" if cache.path else "Labelling (not cached)"
-        with (
-            cache.writing() as store,
-            closing(backend.ask(rows)) as asking,
-            tqdm(asking, title, len(rows), disable=not self.progress) as bar,
-        ):
+        with cache.writing(announce) as store, ExitStack() as stack:
+            replies |= self._stored(cache, rows)  # another run may have asked meanwhile
+            rows = [row for row in rows if row not in replies][: self.max_requests]
+            bar = []
+            if rows:
+                asking = stack.enter_context(closing(backend.ask(rows)))
+                bar = stack.enter_context(
+                    tqdm(asking, title, len(rows), disable=not self.progress)
+                )
             start = time.perf_counter()
             for count, (i, reply) in enumerate(bar, 1):
                 store(digest(rows[i]), reply)

@@ -17,10 +17,17 @@ import transformers
 from ..data.picking import sorted_batches
 from ..data.tasks import Row
 from ..errors import InputError
-from ..hardware import fast_dtype, hushed, pick_device, pretrained
+from lg_cotrain.hardware import (
+    any_shape_attention,
+    fast_dtype,
+    hushed,
+    load_tokenizer,
+    pick_device,
+    pretrained,
+)
 from . import scoring
 from .prompts import Job, Shot, defuse, fair_share
-from .replies import Replies, Reply, normalised
+from .replies import Replies, Reply, normalised, without_thinking
 from .scoring import Tokens
 
 # %% ../../nbs/api/34_local.ipynb #2f8b9b52
@@ -42,6 +49,10 @@ class Dialect:
         framed: str = self.tokenizer.apply_chat_template(
             turns, tokenize=False, add_generation_prompt=True, enable_thinking=False
         )
+        if framed.rstrip().endswith("<think>"):
+            return framed + "\n</think>\n\n"
+        if framed.endswith("<|start|>assistant"):
+            return framed + "<|channel|>final<|message|>"
         return framed
 
     def encode(self, texts: Sequence[str], special: bool = False) -> list[Tokens]:
@@ -84,6 +95,9 @@ class Dialect:
         )
 
 # %% ../../nbs/api/34_local.ipynb #d50d8dca
+_SERVE_IT = "run this one in a server such as vLLM and name that (--endpoint)"
+
+
 def _load(name: str, config: Any, device: torch.device) -> Any:
     dtype, auto_class = fast_dtype(device), transformers.AutoModelForCausalLM
     if config.is_encoder_decoder:
@@ -93,8 +107,16 @@ def _load(name: str, config: Any, device: torch.device) -> Any:
         config.dense_act_fn = "gelu_pytorch_tanh"
     plain = config.model_type == "t5" and device.type == "cpu"
     options = {"attn_implementation": "eager"} if plain else {}
-    model = pretrained(auto_class, name, config=config, dtype=dtype, **options)
-    return model.to(device).requires_grad_(False)
+    try:
+        model = pretrained(auto_class, name, config=config, dtype=dtype, **options)
+        return model.to(device).requires_grad_(False)
+    except Exception as error:  # each quantisation library fails in its own way
+        if not getattr(config, "quantization_config", None):
+            raise
+        raise InputError(
+            f"{name!r} is a quantised checkpoint that cannot run here ({error!s:.300}). "
+            f"Choose the unquantised model, or {_SERVE_IT}."
+        ) from error
 
 
 def _read_config(name: str) -> Any:
@@ -121,7 +143,13 @@ class LocalModel:
     ) -> None:
         self.name, self.job, self.share_prefix = name, job, share_prefix
         self.device, self.config = pick_device(device), _read_config(name)
-        tokenizer = pretrained(transformers.AutoTokenizer, name)
+        start = getattr(self.config, "decoder_start_token_id", None)
+        if self.config.is_encoder_decoder and start is None and job.mode == "score":
+            raise InputError(
+                f"{name!r} is a {self.config.model_type} model, whose answers cannot be "
+                f"scored here. Choose Flan-T5 or a causal model, or {_SERVE_IT}."
+            )
+        tokenizer = load_tokenizer(name)
         self.dialect = Dialect(tokenizer, self.config.is_encoder_decoder)
         self.answers = self.dialect.answers(job.prompt.answers)
         if len(set(map(tuple, self.answers))) < len(self.answers):
@@ -189,12 +217,13 @@ def _scored(llm: LocalModel, questions: list[str]) -> Replies:
         [n - shared + shared // 4 for n in lengths], llm.budget
     ):
         asked = [prompts[i] for i in batch]
-        if packs:
-            scores = scoring.causal_scores(model, asked, llm.answers, prefix)
-        elif llm.dialect.seq2seq:
-            scores = scoring.seq2seq_scores(model, asked, llm.answers)
-        else:
-            scores = scoring.plain_scores(model, asked, llm.answers)
+        with any_shape_attention():
+            if packs:
+                scores = scoring.causal_scores(model, asked, llm.answers, prefix)
+            elif llm.dialect.seq2seq:
+                scores = scoring.seq2seq_scores(model, asked, llm.answers)
+            else:
+                scores = scoring.plain_scores(model, asked, llm.answers)
         for i, row in zip(batch, scores.cpu(), strict=True):
             if row.isfinite().all():
                 yield i, Reply(scores=normalised(row.tolist()))
@@ -211,7 +240,7 @@ def _generated(llm: LocalModel, questions: list[str]) -> Replies:
         [len(p) + llm.answer_tokens for p in prompts], llm.budget
     ):
         ids, real = scoring.padded([prompts[i] for i in batch], side, llm.device)
-        with hushed():
+        with hushed(), any_shape_attention():
             written = llm.model.generate(
                 ids,
                 attention_mask=real.long(),
@@ -223,6 +252,6 @@ def _generated(llm: LocalModel, questions: list[str]) -> Replies:
                 pad_token_id=dialect.end,
             )
         new = written if dialect.seq2seq else written[:, ids.shape[1] :]
-        texts = tokenizer.batch_decode(new, skip_special_tokens=True)
-        for i, text in zip(batch, texts, strict=True):
-            yield i, Reply(text.strip())
+        for i, text in zip(batch, tokenizer.batch_decode(new), strict=True):
+            # The marks around a thought may be control tokens, so it goes before they do.
+            yield i, Reply(dialect.markers.sub("", without_thinking(text)).strip())

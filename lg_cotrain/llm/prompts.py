@@ -14,7 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from ..data.inputs import as_list, find_classes, is_blank, label_key
+from ..data.inputs import as_list, is_blank
+from ..data.labels import find_classes, label_key
 from ..data.tasks import Kind, Row, kind_of
 from ..errors import InputError, require_one_of
 

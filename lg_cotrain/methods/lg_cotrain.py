@@ -29,6 +29,7 @@ class Watching(Fitting):
     """Fits the gold labels, and records each network's belief in the LLM's."""
 
     title = "First weights"
+    uses_dev = False
 
     def watch(self, pool: Inputs, labels: Ints) -> list[Dynamics]:
         """Start the histories that training will fill."""
@@ -54,7 +55,15 @@ class LGCoTrain(Method):
     co_training: Schedule = Schedule(
         epochs=10, warmup=0.0, decay="constant", patience=5
     )
-    fine_tuning: Schedule = replace(PAPER_ON_GOLD, frozen_rate=1e-3)
+    fine_tuning: Schedule = Schedule(
+        epochs=100,
+        epochs_without_dev=20,
+        learning_rate=2e-5,
+        head_rate=None,
+        frozen_rate=1e-3,
+        warmup=0.0,
+        patience=10,
+    )
     weighting: Weighting = "opposed"
     single_set: bool = False
 

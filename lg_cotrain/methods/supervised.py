@@ -25,9 +25,15 @@ PAPER_NETWORK = Architecture(
     ROBERTA, pooling="pooler", max_length=300, train_embeddings=True
 )
 PAPER_SCHEDULE = Schedule(
-    epochs=10, learning_rate=2e-5, head_rate=None, warmup=0.0, patience=5
+    epochs=10,
+    learning_rate=2e-5,
+    head_rate=None,
+    weight_decay=0.0,
+    warmup=0.0,
+    clip=None,
+    patience=5,
 )
-PAPER_ON_GOLD = replace(PAPER_SCHEDULE, epochs=100, epochs_without_dev=20, patience=10)
+PAPER_ON_GOLD = replace(PAPER_SCHEDULE, epochs=100, epochs_without_dev=20)
 
 USB_NETWORK = Architecture(
     BERT, centred=False, hidden_layer=True, max_length=512, train_embeddings=True

@@ -80,7 +80,7 @@ class VerifyMatch(Method):
 
     @classmethod
     def paper(cls) -> "VerifyMatch":
-        return cls(PAPER_NETWORK, replace(PAPER_SCHEDULE, epochs=3, weight_decay=0.0))
+        return cls(PAPER_NETWORK, replace(PAPER_SCHEDULE, epochs=3, clip=1.0))
 
     def fit(self, data: TrainingData, trainer: Trainer) -> Fitted:
         stage = Verifying(self, data, trainer)

@@ -20,12 +20,12 @@ from torch import Tensor, nn
 from ..data.picking import spaced
 from ..data.tasks import Row, Task
 from ..errors import InputError
-from ..hardware import pretrained
+from ..hardware import load_tokenizer, pretrained
 from .batching import Inputs, Tokens, Vectors, send, tokenise
 from .network import Architecture, Network, pool, sweep
 from .trunk import fix_trunk, prime, trunk_depth
 from .vectors import open_store
-from ..storage import digest
+from ..storage import digest, model_identity, revision_of
 
 # %% ../../nbs/api/43_backbone.ipynb #e5865d2a
 @contextmanager
@@ -51,9 +51,7 @@ class Backbone:
 
     @cached_property
     def tokenizer(self) -> Any:
-        from transformers import AutoTokenizer
-
-        return pretrained(AutoTokenizer, self.architecture.encoder)
+        return load_tokenizer(self.architecture.encoder)
 
     @cached_property
     def pristine(self) -> Any:
@@ -91,8 +89,26 @@ class Backbone:
 
         if self.store is None:
             return compute(rows)
-        name = digest(self.architecture.encoder, self.architecture.max_length)
-        return open_store(self.store / name).get(rows, compute)
+        return open_store(self.store / self._store_name).get(rows, compute)
+
+    @cached_property
+    def _store_name(self) -> str:
+        name, length = self.architecture.encoder, self.architecture.max_length
+        return digest(model_identity(name), revision_of(name), length)
+
+    def unreadable(self, rows: Sequence[Row]) -> int:
+        """How many rows hold unknown tokens, such as emoji, and no known word."""
+        odd = [text[:1000] for text in map(" ".join, rows) if not text.isascii()]
+        count, tokenizer = 0, self.tokenizer
+        for start in range(0, len(odd), 2048):
+            part = odd[start : start + 2048]
+            for ids in tokenizer(
+                part, add_special_tokens=False, verbose=False
+            ).input_ids:
+                if not ids or tokenizer.unk_token_id in ids:
+                    known = tokenizer.decode(ids, skip_special_tokens=True)
+                    count += not any(map(str.isalnum, known))
+        return count
 
     def centre_on(self, rows: Sequence[Row]) -> None:
         """Centre later networks on the mean vector of up to 512 evenly spaced rows."""

@@ -19,10 +19,10 @@ from torch import Tensor, nn
 
 from ..data.tasks import Floats, Row, Task
 from ..errors import InputError
-from ..hardware import pretrained
+from ..hardware import load_tokenizer, pretrained
 from .backbone import Backbone, seeded
 from .network import Architecture, Network, logits_of
-from ..storage import require_format
+from ..storage import stored_json
 
 # %% ../../nbs/api/44_model.ipynb #debfb1b8
 Vote = Literal["probabilities", "logits"]
@@ -89,29 +89,35 @@ def write_model(model: Model, folder: Path) -> None:
 def read_model(folder: Path, device: torch.device) -> Model:
     """The model that `write_model` left in `folder`."""
     from safetensors import SafetensorError
-    from transformers import AutoConfig, AutoModel, AutoTokenizer
+    from transformers import AutoConfig, AutoModel
 
-    if not (folder / "model.json").is_file():
-        raise InputError(
-            f"{folder} holds no saved model: there is no model.json in it."
-        )
-    saved = json.loads((folder / "model.json").read_text("utf-8"))
-    require_format(saved.get("format"), MODEL_FORMAT, folder)
-    task = Task(saved["task"]["kind"], tuple(saved["task"]["classes"]))
-    backbone = Backbone(Architecture(**saved["architecture"]), device)
-    backbone.tokenizer = pretrained(AutoTokenizer, folder / "encoder")
-    config = pretrained(AutoConfig, folder / "encoder")
+    with stored_json(folder / "model.json", MODEL_FORMAT) as saved:
+        task = Task(saved["task"]["kind"], tuple(saved["task"]["classes"]))
+        backbone = Backbone(Architecture(**saved["architecture"]), device)
+        shapes = [(each["heads"], each["start"]) for each in saved["networks"]]
+        rule = saved["rule"]
+    encoder, weights = folder / "encoder", folder / "weights.safetensors"
+    needed = [encoder / "config.json", encoder / "tokenizer_config.json"]
+    for path in {*needed, *encoder.glob("[!.]*.json")}:
+        with stored_json(path):  # transformers would guess, or not name the file
+            pass
+    backbone.tokenizer = load_tokenizer(encoder)
     with seeded(device, 0):
         skeleton = AutoModel.from_config(
-            config, dtype=torch.float32, trust_remote_code=False
+            pretrained(AutoConfig, encoder),
+            dtype=torch.float32,
+            trust_remote_code=False,
+            attn_implementation=None,
         )
         backbone.pristine = skeleton.to(device).eval()
-        networks = [backbone.network(task, each["heads"]) for each in saved["networks"]]
-    for network, each in zip(networks, saved["networks"], strict=True):
-        network.start = each["start"]
-    model = Model(task, backbone, networks, saved["rule"])
+        networks = [backbone.network(task, heads) for heads, _ in shapes]
+    for network, (_, start) in zip(networks, shapes, strict=True):
+        network.start = start
+    model = Model(task, backbone, networks, rule)
     try:
-        load_model(model.weights(), folder / "weights.safetensors")
-    except (SafetensorError, FileNotFoundError) as error:
-        raise InputError(f"The weights in {folder} are incomplete: {error}") from error
+        load_model(model.weights(), weights)
+    except (SafetensorError, OSError, RuntimeError) as error:
+        raise InputError(
+            f"{weights} is missing, damaged or another model's ({error!s:.200})."
+        ) from error
     return model

@@ -125,6 +125,9 @@ class Network(nn.Module):
         """(batch, width), or (batch, options, width) for multiple choice."""
         if "vectors" in batch:
             return batch["vectors"]
+        if self.training and not torch.is_grad_enabled() and not self.centre.is_cuda:
+            with torch.enable_grad():
+                return self.vectors(batch).detach()
         if self.precision == torch.float32:
             return pool(self.encoder, batch, self.pooling, self.depth)
         with torch.autocast(batch["input_ids"].device.type, self.precision):

@@ -76,4 +76,6 @@ def prime(tokens: Tokens, encoder: Any, depth: int, limit: int = STATE_BYTES) ->
         )
         wanted = send(np.flatnonzero(real), kept.device)
         kept[send(places[real], kept.device)] = states.flatten(0, 1)[wanted].half()
-    return Primed(**vars(tokens), states=kept)
+    return Primed(
+        tokens.flat, tokens.starts, tokens.sizes, tokens.pad_id, tokens.device, kept
+    )

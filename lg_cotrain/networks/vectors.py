@@ -14,7 +14,8 @@ import numpy as np
 from safetensors.numpy import load_file, save_file
 
 from ..data.tasks import Row
-from ..storage import atomic, digest
+from ..staging import atomic
+from ..storage import digest
 
 # %% ../../nbs/api/42_vectors.ipynb #80d1a797
 class VectorStore:

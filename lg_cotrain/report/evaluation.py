@@ -6,7 +6,7 @@
 __all__ = ['Evaluation', 'verdict', 'coverage_curve']
 
 # %% ../../nbs/api/90_evaluation.ipynb #dc8545c6
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -26,6 +26,7 @@ class Evaluation:
     classes: list[Any]
     gold: Ints
     predicted: Ints
+    among: Ints | slice = field(default_factory=lambda: slice(None))  # of all test rows
 
     @cached_property
     def scores(self) -> dict[str, Any]:
@@ -59,13 +60,15 @@ class Evaluation:
 # %% ../../nbs/api/90_evaluation.ipynb #11265501
 def verdict(ours: Evaluation, other: Evaluation, others_name: str) -> str:
     """One sentence on whether `ours` is more accurate than `other`."""
-    we, they = ours.predicted == ours.gold, other.predicted == other.gold
+    we, they = (ours.predicted == ours.gold)[other.among], other.predicted == other.gold
     wins, losses = int((we & ~they).sum()), int((they & ~we).sum())
     if wins == losses or binomtest(wins, wins + losses).pvalue >= 0.05:
         finding = f"This test cannot tell {ours.name} from {others_name}"
     else:
         amount = "more" if wins > losses else "less"
         finding = f"{ours.name} is {amount} accurate than {others_name}"
+    if len(we) < len(ours.gold):
+        finding += f" on the {len(we):,} rows that both were given"
     return f"{finding}: rows won {wins:,}, rows lost {losses:,}."
 
 # %% ../../nbs/api/90_evaluation.ipynb #8a3f088d

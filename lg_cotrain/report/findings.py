@@ -11,7 +11,7 @@ from typing import Any
 
 import pandas as pd
 
-from ..data.inputs import encode_labels
+from ..data.labels import encode_labels
 from ..data.tasks import Floats
 from ..metrics import wilson_interval
 from .evaluation import Evaluation, coverage_curve, verdict
@@ -130,8 +130,12 @@ def summary(findings: Findings) -> str:
     title = f"On {len(findings.tested[0].gold):,} test rows"
     lines = [(title, "Accuracy (95% interval)", "Macro-F1 (95% interval)")]
     for each in findings.tested:
+        size = len(each.gold)
+        name = each.name + (
+            f" ({size:,} rows)" if size < len(findings.tested[0].gold) else ""
+        )
         lines.append(
-            (each.name, cell(each.scores, "accuracy"), cell(each.scores, "macro_f1"))
+            (name, cell(each.scores, "accuracy"), cell(each.scores, "macro_f1"))
         )
     table = [f"{name:<22}{accuracy:<28}{f1}" for name, accuracy, f1 in lines]
     return "\n".join([*table, *findings.verdicts()])

@@ -15,7 +15,7 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from ..data.writing import write_table
-from ..storage import atomic
+from ..staging import atomic
 
 # %% ../../nbs/api/86_pages.ipynb #fe29c80b
 @dataclass(frozen=True)

@@ -16,7 +16,8 @@ import numpy as np
 
 from ..data.catalogue import BENCHMARKS
 from ..data.columns import Columns
-from ..data.inputs import encode_labels, is_blank, label_key
+from ..data.inputs import is_blank
+from ..data.labels import encode_labels, label_key
 from ..data.samples import load_sample
 from ..data.tables import naming, open_table
 from ..data.tasks import UNKNOWN

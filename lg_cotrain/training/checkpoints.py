@@ -13,7 +13,7 @@ from typing import Any
 
 import torch
 
-from ..storage import atomic
+from ..staging import atomic
 
 # %% ../../nbs/api/52_checkpoints.ipynb #fec847b4
 @dataclass
@@ -56,8 +56,8 @@ class Checkpoint:
                 torch.get_rng_state(),
                 generator.get_rng_state(self.device),
             ]
-        with atomic(self.path) as scratch:
-            torch.save(state, scratch)
+        with atomic(self.path) as scratch, scratch.open("wb") as file:
+            torch.save(state, file)
         self.saved_at = time.monotonic()
 
     def restore(self) -> Place:
@@ -66,7 +66,8 @@ class Checkpoint:
             return Place()
         state = torch.load(self.path, map_location="cpu", weights_only=True)
         for part, saved in zip(self.parts, state["parts"], strict=False):
-            part.load_state_dict(saved)
+            if saved:  # only float16 gives the loss scaler a state, and devices differ
+                part.load_state_dict(saved)
         torch.set_rng_state(state["random"][0])
         if self.device.type != "cpu" and len(state["random"]) > 1:
             torch.get_device_module(self.device).set_rng_state(

@@ -27,6 +27,7 @@ class Stage(nn.Module):
 
     title = "Training"
     rule: Vote = "probabilities"  # how the networks vote on the dev set
+    uses_dev = True  # if not, every epoch is run and the last state is kept
 
     def __init__(self, networks: Sequence[Network], schedule: Schedule) -> None:
         super().__init__()

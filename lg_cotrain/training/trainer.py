@@ -108,7 +108,7 @@ class Trainer:
                 )
                 batches = stage.batches(order)
                 place.epochs = place.epochs or stage.schedule.length(
-                    len(batches), bool(self.dev)
+                    len(batches), bool(self.dev) and stage.uses_dev
                 )
                 bar.total = (
                     place.step
@@ -131,15 +131,16 @@ class Trainer:
     def close_epoch(self, stage: Stage, place: Place) -> None:
         """Score the dev set, decide whether to stop, and if so return to the best state."""
         place.epoch, place.batch = place.epoch + 1, 0
-        if self.dev:
+        dev = self.dev if stage.uses_dev else None
+        if dev:
             logits = [logits_of(network, self.dev_inputs) for network in stage.networks]
             predicted = vote(logits, stage.rule).argmax(1).cpu().numpy()
-            result = score(self.dev.labels, predicted)[stage.schedule.select_by]
+            result = score(dev.labels, predicted)[stage.schedule.select_by]
             if result > place.best_score:
                 place.best_score, place.best_epoch = result, place.epoch
                 place.best_state = copy.deepcopy(stage.state_dict())
         patience = stage.schedule.patience
-        stalled = self.dev and patience and place.epoch - place.best_epoch >= patience
+        stalled = dev and patience and place.epoch - place.best_epoch >= patience
         place.finished = bool(stalled) or place.epoch >= place.epochs
         if place.finished and place.best_state is not None:
             stage.load_state_dict(place.best_state)

@@ -15,7 +15,13 @@ import pandas as pd
 from ..data.columns import Columns
 from ..data.corpus import read_corpus
 from ..data.tables import naming, open_table
-from ..data.writing import check_output, fresh_names, plain_rows, write_table
+from lg_cotrain.data.writing import (
+    check_output,
+    fresh_names,
+    plain_rows,
+    require_fit,
+    write_table,
+)
 from ..errors import InputError
 from ..llm.labeler import LLM
 from .teacher import Asking, consult, make_labeler, say
@@ -48,6 +54,7 @@ def label_file(
     with naming(file):
         table = open_table(file, columns)
         rows = list(table.rows)  # now, since the file may be edited during the wait
+        require_fit(out, rows, table.first_row)
     labeler = make_labeler(llm, corpus, asking, 0, device, progress)
     answers = consult(labeler, corpus, pilot_only=asking.pilot_only)
     if answers is None:
@@ -60,10 +67,11 @@ def label_file(
         c for c in answers if not c.startswith("score_") or answers[c].notna().any()
     ]
     added = fresh_names(table.header, [f"llm_{name}" for name in kept])
-    write_table(
+    notes = write_table(
         out,
         [*table.header, *added],
         (old + new for old, new in zip(rows, plain_rows(answers[kept]), strict=True)),
         table.types and table.types + [None] * len(added),
     )
+    say(progress, *notes)
     return answers

@@ -6,6 +6,7 @@
 __all__ = ['BATCH_ROWS', 'predict_file', 'export_model']
 
 # %% ../../nbs/api/97_predict.ipynb #0a10b991
+import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
@@ -15,56 +16,62 @@ import numpy as np
 import pyarrow as pa
 from tqdm.auto import tqdm
 
-from ..classifier import TextClassifier
+from ..classifier import TextClassifier, unreadable_note
 from ..data.columns import Columns, text_positions
 from ..data.corpus import text_of
-from ..data.inputs import label_key
 from ..data.tables import Cells, Table, naming, open_table
+from ..data.tasks import Row
 from lg_cotrain.data.writing import (
     check_output,
     fresh_names,
+    require_fit,
     require_writable,
     write_table,
 )
 from ..errors import InputError
+from ..staging import current
 from .folder import read_run
+from .teacher import say
 
 # %% ../../nbs/api/97_predict.ipynb #48099a80
-def _open_for(model: Path, file: Path, columns: Columns) -> tuple[Table, list[int]]:
-    """The table, and the positions of its text columns."""
-    trained_on = replace(columns, text=read_run(model).get("text_columns", ()))
-    table = open_table(file, columns if columns.text else trained_on)
-    present = set(map(label_key, table.header))
-    if not columns.text and present.issuperset(map(label_key, trained_on.text)):
-        columns = trained_on
-    elif not columns.text and len(trained_on.text) > 1:
-        raise InputError(
-            f"The model reads the columns {trained_on.text}. Name their counterparts "
-            "with --text, in that order."
-        )
-    return table, text_positions(table.header, columns)
-
-# %% ../../nbs/api/97_predict.ipynb #5e8a4a18
 BATCH_ROWS = 4096
+
+
+def _texts(
+    batch: list[tuple[int, Cells]], at: list[int], join: bool, faults: list[str]
+) -> Iterator[Row]:
+    for number, cells in batch:
+        try:
+            yield text_of(cells, at, number, join)
+        except InputError as error:
+            faults.append(str(error))
+            yield ("",)
 
 
 def _predicted(
     classifier: TextClassifier, table: Table, at: list[int]
 ) -> Iterator[Cells]:
-    classes, numbered = (
-        classifier.classes_.tolist(),
+    model, classes = classifier.model_, classifier.classes_.tolist()
+    numbered, faults, unreadable = (
         enumerate(table.rows, table.first_row),
+        list[str](),
+        0,
     )
-    join = classifier.model_.task.kind != "choice"
     while batch := list(islice(numbered, BATCH_ROWS)):
-        texts = [text_of(cells, at, number, join) for number, cells in batch]
+        texts = list(_texts(batch, at, model.task.kind != "choice", faults))
+        unreadable += model.backbone.unreadable(texts)
         for (_, cells), p in zip(batch, classifier.predict_proba(texts), strict=True):
             if np.isnan(p[0]):
                 yield [*cells, None, None]
             else:
                 yield [*cells, classes[p.argmax()], round(float(p.max()), 6)]
+    if faults:
+        problem = f"Rows without a prediction: {len(faults):,}"
+        warnings.warn(f"{problem}. {faults[0]}", stacklevel=1)
+    if unreadable:
+        warnings.warn(unreadable_note(unreadable), stacklevel=1)
 
-# %% ../../nbs/api/97_predict.ipynb #0dcc872f
+# %% ../../nbs/api/97_predict.ipynb #e45d2203
 def predict_file(
     model: str | Path,
     file: str | Path,
@@ -79,14 +86,23 @@ def predict_file(
     model, file, out = Path(model), Path(file), Path(out)
     check_output(out, file, overwrite)
     classifier = TextClassifier.load(model, device)
+    usual = read_run(model).get("text_columns", ())
+    columns = replace(columns or Columns(), usual_text=usual)
     with naming(file):
-        table, text_at = _open_for(model, file, columns or Columns())
+        table = open_table(file, columns)
+        text_at = text_positions(table.header, columns)
+        if out.suffix.lower() == ".xlsx":  # the one format with limits
+            require_fit(out, table.rows, table.first_row)
+            table = open_table(file, columns)
+        names = " and ".join(repr(table.header[at]) for at in text_at)
+        say(progress, f"{file.name} ({table.source}): text in {names}.")
         added = fresh_names(table.header, ["prediction", "confidence"])
         class_type = pa.array(classifier.classes_.tolist()).type
         types = table.types and [*table.types, class_type, pa.float64()]
         rows = _predicted(classifier, table, text_at)
         with tqdm(rows, "Predicting", unit=" rows", disable=not progress) as counted:
-            write_table(out, [*table.header, *added], counted, types)
+            notes = write_table(out, [*table.header, *added], counted, types)
+    say(progress, *notes)
     return added
 
 # %% ../../nbs/api/97_predict.ipynb #d2d843fd
@@ -96,8 +112,8 @@ def export_model(
     """Write a saved classifier as one network that `transformers.pipeline` loads."""
     out = Path(out)
     require_writable(out)
-    if out.exists() and any(out.iterdir()):
-        card = out / "README.md"
+    if out.exists() and any(out.glob("[!.]*")):
+        card = current(out) / "README.md"
         if not (card.is_file() and b"tags: [lg_cotrain]" in card.read_bytes()):
             raise InputError(f"{out} holds other files. Export to a new folder.")
         if not overwrite:

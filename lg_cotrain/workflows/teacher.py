@@ -7,7 +7,8 @@ __all__ = ['Asking', 'say', 'make_labeler', 'run_pilot', 'consult', 'require_bud
 
 # %% ../../nbs/api/93_teacher.ipynb #84c8a6d9
 import sys
-from collections.abc import Mapping, Sequence
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,12 +16,13 @@ import numpy as np
 import pandas as pd
 
 from ..data.corpus import Corpus
-from ..data.inputs import encode_labels
-from ..data.tasks import Row
+from ..data.inputs import text_key
+from ..data.labels import encode_labels
+from ..data.tasks import UNKNOWN, Row
 from ..errors import InputError
 from ..llm.endpoint import Endpoint
 from ..llm.labeler import LLM, Labeler
-from ..llm.pilot import Pilot, pilot
+from ..llm.pilot import Pilot, collapse, pilot
 from ..llm.prompts import draw_shots
 
 # %% ../../nbs/api/93_teacher.ipynb #77ba559d
@@ -34,6 +36,7 @@ class Asking:
     shots: int = 0  # labelled rows per class to show in the prompt
     max_requests: int | None = None  # for the whole command, the pilot included
     pilot_only: bool = False
+    max_text_tokens: int = 256
 
 
 def say(progress: bool, *lines: str) -> None:
@@ -62,6 +65,7 @@ def make_labeler(
         llm,
         classes,
         shots=draw_shots(gold.texts, gold.labels, asking.shots, seed),
+        max_text_tokens=asking.max_text_tokens,
         max_requests=asking.max_requests,
         device=device,
         progress=progress,
@@ -89,17 +93,32 @@ def run_pilot(labeler: Labeler, corpus: Corpus, texts: Sequence[Row]) -> Pilot:
     )
     return trial
 
+# %% ../../nbs/api/93_teacher.ipynb #b5cc3ab9
+def _doubts(answers: pd.DataFrame, corpus: Corpus) -> Iterator[str]:
+    classes, remedy = corpus.classes, "Try --describe, --shots or a stronger model."
+    given = encode_labels(answers["label"].dropna(), classes).tolist()
+    gold = encode_labels(corpus.labelled().labels, classes).tolist()
+    if (favourite := collapse(given, gold, len(classes))) is not None:
+        yield (
+            f"The LLM answered {classes[favourite]!r} for {given.count(favourite):,} of "
+            f"{len(given):,} texts. {remedy}"
+        )
+    used = set(given)
+    unused = [name for k, name in enumerate(classes) if k not in used]
+    if unused and len(given) >= 3 * len(classes):
+        yield f"The LLM never answered {unused!r:.300}. {remedy}"
+
 # %% ../../nbs/api/93_teacher.ipynb #939b184a
 def consult(
     labeler: Labeler, corpus: Corpus, test: Sequence[Row] = (), pilot_only: bool = False
 ) -> pd.DataFrame | None:
     """The labeler's table for the corpus and then `test`; None after a pilot alone."""
-    rows, shown = [*corpus.texts, *test], {text for text, _ in labeler.shots}
+    rows, shown = [*corpus.texts, *test], labeler.shown
     in_pool = [label is None for label in corpus.labels] + [False] * len(test)
     order = sorted(
         np.random.default_rng(0).permutation(len(rows)), key=in_pool.__getitem__
     )
-    order = [at for at in order if rows[at] not in shown]
+    order = [at for at in order if text_key(rows[at]) not in shown]
     if not (asked := [rows[at] for at in order]):
         raise InputError(
             "Every text is an example in the prompt, so none is left to label."
@@ -119,7 +138,16 @@ def consult(
     table = answers.set_axis(order).reindex(range(len(rows)))
     table["label"] = table["label"].where(table["label"].notna(), None)
     table = table.fillna({"status": "example", "answer": ""})
-    table.attrs = {"notes": [*([fault] if fault else []), *answers.attrs["notes"]]}
+    doubts = list(_doubts(answers, corpus))
+    for doubt in doubts:
+        warnings.warn(doubt, stacklevel=2)
+    notes = [
+        *([fault] if fault else []),
+        *doubts,
+        *trial.notes,
+        *answers.attrs["notes"],
+    ]
+    table.attrs = {"notes": list(dict.fromkeys(notes))}
     return table
 
 # %% ../../nbs/api/93_teacher.ipynb #acaba831
@@ -127,8 +155,9 @@ def require_budget(labeler: Labeler, corpus: Corpus, test: Sequence[Row]) -> Non
     """Refuse a cap under which no unlabelled text would have an answer."""
     if labeler.max_requests is None:
         return
-    shown, pool = {text for text, _ in labeler.shots}, corpus.unlabelled().texts
-    first = set(labeler.uncached([*corpus.labelled().texts, *test])) - shown
+    shown, pool = labeler.shown, corpus.unlabelled().texts
+    wanted = labeler.uncached([*corpus.labelled().texts, *test])
+    first = [row for row in wanted if text_key(row) not in shown]
     none_cached = len(labeler.uncached(pool)) == len(set(pool))
     if none_cached and labeler.max_requests <= len(first):
         raise InputError(
@@ -139,7 +168,7 @@ def require_budget(labeler: Labeler, corpus: Corpus, test: Sequence[Row]) -> Non
 # %% ../../nbs/api/93_teacher.ipynb #05a754ac
 def given_answers(llm_labels: Sequence[Any], classes: list[Any]) -> pd.DataFrame:
     """A column of LLM labels as a labeler's table without scores."""
-    codes = encode_labels(llm_labels, classes, strict=False)
+    codes = encode_labels(llm_labels, classes, outside=UNKNOWN)
     known = pd.Series([classes[k] if k >= 0 else None for k in codes], dtype=object)
     missing = np.where([label is None for label in llm_labels], "blank", "abstained")
     return pd.DataFrame({"label": known, "status": np.where(codes >= 0, "ok", missing)})

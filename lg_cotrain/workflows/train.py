@@ -7,7 +7,7 @@ __all__ = ['train_file']
 
 # %% ../../nbs/api/96_train.ipynb #f8262a36
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -16,23 +16,25 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from ..classifier import TextClassifier
+from ..classifier import ON_EXPORT, TextClassifier
 from ..data.columns import Columns
 from ..data.corpus import Corpus
 from ..data.holdout import Parts, draw_sample, read_parts
-from ..data.inputs import encode_labels
+from ..data.labels import encode_labels
 from ..data.tables import Cells
 from ..data.writing import plain_rows, write_table
 from ..errors import InputError
-from ..methods.base import Method
-from ..methods.registry import get_method
+from ..methods.registry import resolve_method
+from ..networks.export import stand_in
 from ..report.evaluation import Evaluation
 from ..report.findings import BASELINE, LLM, Findings, metrics
 from ..report.html_report import Report
-from ..storage import atomic, digest
+from ..staging import current
+from ..storage import digest
 from lg_cotrain.workflows.folder import (
     UNFINISHED,
     check_folder,
+    claimed,
     publishing,
     sample_name,
 )
@@ -89,12 +91,11 @@ def _fit(
     settings = [repr(getattr(classifier, name)) for name in names]
     said = None if answers is None else answers.to_json()
     done = work / digest(settings, _pair(training), dev, said)
-    if done.exists():
+    if (current(done) / "classifier.json").exists():
         return TextClassifier.load(done, classifier.device)
     classifier.set_params(checkpoint_dir=work / "checkpoints")
     classifier.fit(training.texts, training.labels, answers, dev)
-    with atomic(done) as scratch:
-        classifier.save(scratch)
+    classifier.save(done)
     return classifier
 
 # %% ../../nbs/api/96_train.ipynb #9ef42bc2
@@ -132,24 +133,28 @@ def _with_test(
     )
     baseline.set_params(seed=fitted.seed, classes=classes, device=fitted.device)
     baseline.fit(gold.texts, gold.labels, dev=_pair(parts.dev))
-    said = {BASELINE: baseline.predict(test.texts)}
+    truth = encode_labels(test.labels, classes)
+
+    def evaluation(name: str, said: Any, among: Any = slice(None)) -> Evaluation:
+        predicted = encode_labels(said, classes)
+        return Evaluation(name, classes, truth[among], predicted[among], among)
+
+    tested = [evaluation(BASELINE, baseline.predict(test.texts))]
     notes = [f"{BASELINE} is a head trained on your labels, on the frozen encoder."]
     if answers is not None:
         on_test = answers[len(parts.training.texts) :]
-        if missing := on_test["status"].isin(["capped", "blank"]).sum():
+        heard = np.flatnonzero(on_test["status"].isin(["ok", "abstained"]))
+        scored = len(heard) and not on_test["status"].isin(["capped", "blank"]).any()
+        if scored:
+            tested.append(evaluation(LLM, on_test["label"], heard))
+        if missing := len(truth) - len(heard):
+            how = f"scored on {len(heard):,} rows only" if scored else "not scored"
             notes.append(
-                f"The LLM is not scored: its answer is missing for {missing:,} of the "
-                f"{len(on_test):,} test rows."
+                f"The LLM is {how}: its answer is missing for {missing:,} of the "
+                f"{len(truth):,} test rows."
             )
-        else:
-            said[LLM] = on_test["label"]
     probabilities = fitted.predict_proba(test.texts)
-    said[findings.name] = fitted.classes_[probabilities.argmax(1)]
-    truth = encode_labels(test.labels, classes)
-    tested = [
-        Evaluation(k, classes, truth, encode_labels(v, classes))
-        for k, v in said.items()
-    ]
+    tested.append(evaluation(findings.name, fitted.classes_[probabilities.argmax(1)]))
     return replace(
         findings,
         tested=tuple(tested),
@@ -158,6 +163,16 @@ def _with_test(
     )
 
 # %% ../../nbs/api/96_train.ipynb #5f96eaa9
+def _score_export(fitted: TextClassifier, test: Corpus) -> Iterator[str]:
+    if exported := stand_in(fitted.model_):
+        truth = encode_labels(test.labels, fitted.classes_.tolist())
+        its = np.mean(exported.probabilities(test.texts).argmax(1) == truth)
+        yield (
+            f"{ON_EXPORT} is right on {its:.1%} of the test rows, against "
+            f"{fitted.score(test.texts, test.labels):.1%} as it stands."
+        )
+
+# %% ../../nbs/api/96_train.ipynb #5505fd00
 def _findings(
     fitted: TextClassifier,
     parts: Parts,
@@ -170,7 +185,6 @@ def _findings(
         "Labelled rows": f"{counts['labelled']:,}",
         "Unlabelled rows": f"{counts['unlabelled']:,}",
         "Encoder": design.encoder + (", frozen" if design.frozen else ""),
-        "Preset": fitted.preset,
         "Seed": str(fitted.seed),
     }
     findings = Findings(
@@ -203,10 +217,7 @@ def _teacher(
     classifier: TextClassifier, columns: Columns, asking: Asking
 ) -> str | None:
     """Where the LLM labels will come from, in words; None if the method needs none."""
-    method, llm = classifier.method, classifier.llm
-    method = (
-        method if isinstance(method, Method) else get_method(method, classifier.preset)
-    )
+    method, llm = resolve_method(classifier.method, classifier.preset), classifier.llm
     if asking.pilot_only and (columns.llm_label or not method.uses_llm):
         raise InputError("This run asks no LLM, so there is nothing to pilot.")
     if not method.uses_llm:
@@ -236,7 +247,8 @@ def train_file(
     )
     dev, test = Path(dev) if dev else None, Path(test) if test else None
     classifier = clone(classifier or TextClassifier())
-    check_folder(out, overwrite or asking.pilot_only, filter(None, [file, dev, test]))
+    inputs = [path for path in (file, dev, test) if path]
+    check_folder(out, overwrite or asking.pilot_only, inputs)
     teacher = _teacher(classifier, columns, asking)
     parts = read_parts(file, dev, test, columns, classifier.classes)
     say(classifier.progress, *parts.notes)
@@ -249,17 +261,27 @@ def train_file(
     classifier.check(training.texts, training.labels, _pair(parts.dev))
     header, sample = ([], []) if test else draw_sample(file, training, classifier.seed)
 
-    answers = _answers(classifier, parts, asking) if teacher else None
     if asking.pilot_only:
+        _answers(classifier, parts, asking)
         return None
-    fitted = _fit(classifier, parts, answers, out / UNFINISHED)
+    with claimed(out) as work:
+        check_folder(out, overwrite, inputs)  # another run may have finished meanwhile
+        answers = _answers(classifier, parts, asking) if teacher else None
+        fitted = _fit(classifier, parts, answers, work)
+        if parts.test:
+            fitted.notes_ += _score_export(fitted, parts.test)
 
-    say(classifier.progress, *fitted.notes_, "Writing the report.")
-    facts = {"File": file.name} | ({"LLM": teacher} if teacher else {})
-    findings = _findings(fitted, parts, answers, facts)
-    report = Report(
-        replace(findings, sample=_keep_sample(out, header, sample) if sample else None)
-    )
-    with publishing(out, training.columns.text) as folder:
-        _write(fitted, report, folder)
+        say(classifier.progress, *fitted.notes_, "Writing the report.")
+        facts = {"File": file.name} | ({"LLM": teacher} if teacher else {})
+        facts["Preset"] = (
+            classifier.preset if isinstance(classifier.method, str) else "custom"
+        )
+        findings = _findings(fitted, parts, answers, facts)
+        report = Report(
+            replace(
+                findings, sample=_keep_sample(out, header, sample) if sample else None
+            )
+        )
+        with publishing(out, training.columns.text) as folder:
+            _write(fitted, report, folder)
     return report
