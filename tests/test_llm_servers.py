@@ -109,6 +109,16 @@ def test_the_written_answer_stands(server, labeler, written):
     assert table["label"][0] == "delivery" and math.isnan(table["score_billing"][0])
 
 
+def test_spellings_of_a_class_add_up_in_a_close_call(server, labeler):
+    offered = {
+        "delivery": math.log(0.4),
+        "billing": math.log(0.3),
+        "Billing": math.log(0.3),
+    }
+    server.script = lambda text, body: completion("delivery", logprobs=offered)
+    assert labeler().label(TEXTS[:1])["score_billing"][0] == 0.6
+
+
 def gemini(text, body):
     for name, words in {
         "store": 'Unknown name "store"',

@@ -159,10 +159,15 @@ def require_fit(path: Path, rows: Iterable[Cells], first: int) -> None:
             pass
 
 # %% ../../nbs/api/24_writing.ipynb #d06a3bc8
+class _Buffer(io.BytesIO):
+    def close(self) -> None:
+        """Stay open: after a full disk, xlsxwriter's archive writes here as it is freed."""
+
+
 def _write_workbook(path: Path, header: Sequence[str], rows: Iterable[Cells]) -> None:
     from xlsxwriter import Workbook
 
-    packed = io.BytesIO()  # on a full disk, xlsxwriter would leave its archive open
+    packed = _Buffer()
     with Workbook(packed, {"constant_memory": True}) as book:
         sheet = book.add_worksheet()
         clocks = {v: book.add_format({"num_format": v}) for v in _CLOCKS.values()}

@@ -69,15 +69,24 @@ def _identity(llm: LLM) -> object:
     return model_identity(llm)
 
 # %% ../../nbs/api/38_labeler.ipynb #b9bd3a04
+def _scores(reply: Reply | None, job: Job) -> tuple[float, ...] | None:
+    """The reply's scores, if they can be believed."""
+    if reply is None or reply.scores is None or not reply.answer:
+        return reply.scores if reply else None
+    written = parse_answer(reply.answer, job.prompt.answers)
+    agree = written is not None and 2 * reply.scores[written] >= np.max(reply.scores)
+    return reply.scores if agree else None
+
+
 def _verdict(reply: Reply | None, job: Job) -> tuple[int, str, str]:
     """A reply's class index, status and words."""
     if reply is None:
         return UNKNOWN, "capped", ""
     if reply.error is not None:
         return UNKNOWN, "error", reply.error
-    if reply.scores is not None and not reply.answer:
-        best = reply.scores.index(max(reply.scores))
-        return best, "ok", job.prompt.answers[best]
+    if scores := _scores(reply, job):
+        best = scores.index(max(scores))
+        return best, "ok", reply.answer or job.prompt.answers[best]
     found = parse_answer(reply.answer, job.prompt.answers)
     if found is None:
         return UNKNOWN, "abstained", reply.answer
@@ -92,9 +101,7 @@ def _table(
     for i, row in enumerate(rows):
         reply = replies.get(row)
         verdicts.append(_verdict(reply, job) if any(row) else (UNKNOWN, "blank", ""))
-        label = verdicts[-1][0]
-        if reply and reply.scores and reply.scores[label] == np.max(reply.scores):
-            scores[i] = reply.scores
+        scores[i] = _scores(reply, job) or np.nan
     table = pd.DataFrame(verdicts, columns=["label", "status", "answer"])
     labels = [None if k == UNKNOWN else classes[k] for k in table["label"]]
     table["label"] = pd.Series(labels, dtype=object)
