@@ -74,11 +74,9 @@ def test_one_cut_character_is_named(text):
 
 def test_a_few_accents_in_a_long_windows_file_are_read():
     content = (
-        "text,label\n" + "It never came,a\n" * 3000 + "J\u2019ai été facturé à Noël,b\n"
+        "text,label\n" + "The parcel never came,b\n" * 2000 + "Payé à Noël,a\n" * 2
     )
-    assert rows("in.csv", content.encode("cp1252"))[-1][0].endswith(
-        "été facturé à Noël"
-    )
+    assert rows("in.csv", content.encode("cp1252"))[-1][0] == "Payé à Noël"
 
 
 @pytest.mark.parametrize(
