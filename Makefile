@@ -1,31 +1,40 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
+NOTEBOOKS ?= nbs/index.ipynb nbs/lessons nbs/tutorials nbs/api
 PINS := torch==2.13.0
 export PATH := $(BIN):$(PATH)
 
-.PHONY: demo test test-oldest lint export lab
+.PHONY: demo test test-all test-oldest lint export outputs docs lab
 
 demo: $(VENV)/.package  ## label, train and compare on the bundled tickets
 	$(BIN)/lg-cotrain demo --out demo_output --overwrite
 
 test: lint  ## everything that CI runs
-	$(BIN)/pytest -q --durations=10
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadfile -m "not slow" --durations=10
+
+test-all: test test-oldest  ## also the slow tests, the tutorials and the oldest versions
+	$(BIN)/pytest -q -m slow
 
 test-oldest:  ## the oldest torch and transformers that the package allows
 	$(MAKE) VENV=.venv-oldest PINS="torch==2.11.0 transformers==5.17.0" .venv-oldest/.dev
-	.venv-oldest/bin/pytest -q
+	.venv-oldest/bin/pytest -q -m "not slow"
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	scripts/check_sync.sh
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 export: $(VENV)/.dev  ## after editing a notebook
 	$(BIN)/ruff format -q .
 	$(BIN)/nbdev-clean
 	$(BIN)/nbdev-export
+
+outputs: export  ## run the notebooks, or those in NOTEBOOKS, and save what they show
+	$(BIN)/python scripts/refresh_outputs.py $(NOTEBOOKS)
+	$(BIN)/nbdev-clean
 
 lab: $(VENV)/.package  ## read and run the notebooks
 	$(BIN)/pip install -q $(PINS) -e '.[notebooks]'

@@ -26,6 +26,7 @@ if (DATA := Path(__file__).parents[1] / "shared" / "data").is_dir():
 
 CHECK = re.compile(r"^\s*(assert\b|with pytest\.(raises|warns))|\bassert_\w+\(", re.M)
 EXPORT = re.compile(r"^#\| export[is]?$", re.M)
+SLOW = re.compile(r"^#\| slow$", re.M)  # this cell and all below it
 SKIP = re.compile(r"^#\| (notest|eval: false)", re.M)
 
 
@@ -50,7 +51,7 @@ def tiny_encoder(tmp_path_factory):
 @pytest.fixture
 def cli(capsys, tmp_path, monkeypatch):
     """Run a command line in an empty folder. Returns its status and all that it printed."""
-    from lg_cotrain.cli.app import main
+    from lg_cotrain.cli import main
 
     def run(command):
         with pytest.raises(SystemExit) as ending:
@@ -75,13 +76,16 @@ class Notebook(pytest.File):
         ]
         self.namespace = {"__name__": "__main__", "display": print}
         self.done, self.module = 0, None
+        slow = False
         for stop, (cell_id, source) in enumerate(self.cells, 1):
-            checks = CHECK.search(source) and not EXPORT.search(source)
-            if checks or stop == len(self.cells):
+            slow = slow or bool(SLOW.search(source))
+            if CHECK.search(source) and not EXPORT.search(source):
                 title = re.match(r"(?:#\|.*\n)*# (.+)", source)
-                yield Cell.from_parent(
-                    self, name=title[1].rstrip(".") if title else cell_id, stop=stop
-                )
+                name = title[1].rstrip(".") if title else cell_id
+                cell = Cell.from_parent(self, name=name, stop=stop)
+                if slow:
+                    cell.add_marker("slow")
+                yield cell
 
     def run_until(self, stop):
         while self.done < stop:

@@ -19,8 +19,8 @@ from transformers import pipeline
 
 from lg_cotrain.data.benchmarks import load_benchmark
 from lg_cotrain.data.splits import make_split
-from lg_cotrain.data.writing import write_table
 from lg_cotrain.hardware import describe, pick_device
+from lg_cotrain.io.writing import write_table
 from lg_cotrain.metrics import weight_auroc
 
 LLM = "google/flan-t5-small"

@@ -22,8 +22,8 @@ from lg_cotrain.experiments.scales import SLIM_TOKENS, get_scale
 from lg_cotrain.experiments.tables import TABLES
 from lg_cotrain.hardware import describe, pick_device
 from lg_cotrain.metrics import score
+from lg_cotrain.networks.frozen_layers import freeze_layers, frozen_depth
 from lg_cotrain.networks.network import MINILM
-from lg_cotrain.networks.trunk import fix_trunk, trunk_depth
 
 PAIRS_PER_LABEL, BATCH = 40, 16  # as in SetFit's paper
 
@@ -35,7 +35,7 @@ def fit_and_score(split: Split, steps: int) -> float:
     model.model_body.max_seq_length = SLIM_TOKENS
     encoder, slim = model.model_body[0].auto_model, get_scale("slim")
     share = slim.method("supervised").architecture.trained_share
-    fix_trunk(encoder, trunk_depth(encoder.config, share))
+    freeze_layers(encoder, frozen_depth(encoder.config, share))
     with tempfile.TemporaryDirectory() as folder:
         arguments = TrainingArguments(
             folder,

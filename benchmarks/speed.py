@@ -30,7 +30,7 @@ from lg_cotrain.hardware import describe, fast_dtype, pick_device, pretrained
 from lg_cotrain.llm.labeler import Labeler
 from lg_cotrain.llm.prompts import benchmark_prompt
 from lg_cotrain.methods.base import Answers, Method, TrainingData, train
-from lg_cotrain.methods.evidence import weigh_evidence
+from lg_cotrain.methods.label_model import fit_label_model
 from lg_cotrain.methods.lg_cotrain import LGCoTrain
 from lg_cotrain.methods.registry import get_method
 from lg_cotrain.methods.supervised import PAPER_NETWORK
@@ -122,7 +122,7 @@ def witnesses(rows: int = 500_000, width: int = 384, n_classes: int = 4) -> Resu
     gold = np.arange(10 * n_classes) % n_classes
     vectors = rng.random((rows + len(gold), width), dtype=np.float32)
     said, began = Answers(rng.integers(n_classes, size=rows)), time.perf_counter()
-    weigh_evidence(vectors, said, Answers(gold), gold, n_classes)
+    fit_label_model(vectors, said, Answers(gold), gold, n_classes)
     return cost(rows, began, before)
 
 

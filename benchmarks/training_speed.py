@@ -13,8 +13,8 @@ from lg_cotrain.data.tasks import Examples, Task
 from lg_cotrain.hardware import fast_dtype, pretrained
 from lg_cotrain.methods.recipe import GuidedCoTrain
 from lg_cotrain.networks.backbone import Backbone
+from lg_cotrain.networks.frozen_layers import cache_activations, frozen_depth
 from lg_cotrain.networks.network import Architecture
-from lg_cotrain.networks.trunk import prime, trunk_depth
 from lg_cotrain.training.schedule import Schedule
 from lg_cotrain.training.stage import Fitting
 from lg_cotrain.training.trainer import Trainer
@@ -134,7 +134,7 @@ def ours(design: Architecture, task: Task, data: Examples, watch: Stopwatch) -> 
     schedule = Schedule(epochs=watch.epochs, batch_size=BATCH)
     network, tokens = trainer.network(), trainer.backbone.tokens(data.rows)
     watch.start()
-    inputs = prime(tokens, trainer.backbone.pristine, network.depth)
+    inputs = cache_activations(tokens, trainer.backbone.pristine, network.depth)
     watch.stop()
     priming = watch.seconds
     trainer.train(Timed([network], schedule, inputs, data.labels))
@@ -149,6 +149,6 @@ def useful_flops(design: Architecture, data: Examples) -> float:
         Backbone(design, torch.device("cpu")).tokens(data.rows).sizes.astype(np.float64)
     )
     per_layer = tokens * (4 * width**2 + 2 * width * inner) + 2 * tokens**2 * width
-    depth = trunk_depth(config, design.trained_share)
+    depth = frozen_depth(config, design.trained_share)
     passes = 3 * (config.num_hidden_layers - depth) + depth / EPOCHS
     return float(2 * passes * per_layer.sum())

@@ -7,9 +7,9 @@ import sys
 
 import pytest
 
-from lg_cotrain.cli.app import main
+from lg_cotrain.cli import main
 
-MAIN = "from lg_cotrain.cli.app import main; main()"
+MAIN = "from lg_cotrain.cli import main; main()"
 LIST_IMPORTS = "import atexit, sys; atexit.register(lambda: print(*sys.modules)); "
 
 

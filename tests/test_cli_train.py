@@ -11,12 +11,12 @@ from mock_llm import MockLLM, completion, failure
 from pyarrow import parquet
 
 from lg_cotrain import TextClassifier
-from lg_cotrain.cli.app import main
+from lg_cotrain.cli import main
 from lg_cotrain.data.samples import load_tickets
-from lg_cotrain.data.writing import write_table
-from lg_cotrain.report.findings import summary
+from lg_cotrain.io.writing import write_table
 from lg_cotrain.workflows import predict, train
 from lg_cotrain.workflows.demo import demo
+from lg_cotrain.workflows.findings import summary
 
 TICKETS = load_tickets()
 SCRIPT = "<script>alert(1)</script> I was charged twice"
@@ -282,9 +282,9 @@ def test_the_demo_compares_three_candidates():
 
     report = demo("demo", TextClassifier(llm=keywords, frozen=True, progress=False))
     lines = summary(report.findings).splitlines()
-    assert [line[:13].strip() for line in lines[1:4]] == [
+    assert [line[:22].strip() for line in lines[1:4]] == [
         "Labelled only",
         "LLM",
-        "LG-CoTrain",
+        "Default recipe",
     ]
     assert Path("demo/data_map.png").exists() and "model-written" in report.html

@@ -15,10 +15,10 @@ from pretend_device import DEVICE, DeviceError, Literals, Rules
 
 from lg_cotrain.hardware import pretrained
 from lg_cotrain.methods import base
-from lg_cotrain.methods.practice import practice
 from lg_cotrain.methods.supervised import Supervised
 from lg_cotrain.networks import backbone
 from lg_cotrain.networks.network import Architecture
+from lg_cotrain.testing import practice
 from lg_cotrain.training import trainer
 from lg_cotrain.training.checkpoints import Checkpoint
 from lg_cotrain.training.stage import Fitting

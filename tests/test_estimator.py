@@ -22,8 +22,8 @@ from sklearn.metrics import get_scorer
 from sklearn.model_selection import KFold, cross_val_score
 
 from lg_cotrain import TextClassifier, classifier
-from lg_cotrain.data.writing import write_table
 from lg_cotrain.errors import InputError
+from lg_cotrain.io.writing import write_table
 from lg_cotrain.llm.endpoint import Endpoint
 from lg_cotrain.methods.fixmatch import FixMatch
 from lg_cotrain.methods.lg_cotrain import LGCoTrain

@@ -10,13 +10,13 @@ import pytest
 
 from lg_cotrain.data.benchmarks import data_folder
 from lg_cotrain.experiments.executors import Local
+from lg_cotrain.experiments.front_page import front_page
 from lg_cotrain.experiments.grid import make_plan, run_grid
 from lg_cotrain.experiments.materials import source_of, training_data
 from lg_cotrain.experiments.records import read_record
 from lg_cotrain.experiments.runs import Run
 from lg_cotrain.methods.base import Method
 from lg_cotrain.methods.supervised import Distil
-from lg_cotrain.report.front_page import front_page
 
 PAPER_TABLES = Path(__file__).parents[1] / "paper_tables"
 RUN = Run(

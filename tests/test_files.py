@@ -12,10 +12,10 @@ import pytest
 from pyarrow import parquet
 
 from lg_cotrain import TextClassifier
-from lg_cotrain.data.columns import Columns
 from lg_cotrain.data.corpus import read_corpus
-from lg_cotrain.data.writing import write_table
 from lg_cotrain.errors import InputError
+from lg_cotrain.io.columns import Columns
+from lg_cotrain.io.writing import write_table
 from lg_cotrain.workflows.teacher import given_answers
 
 MODEL = Path(__file__).parent / "released" / "8534086" / "fine_tuned"

@@ -17,13 +17,13 @@ from lg_cotrain.experiments.runs import Run
 from lg_cotrain.hardware import pick_device, pretrained
 from lg_cotrain.methods import cotraining, dividemix, verifymatch, weights
 from lg_cotrain.methods.base import Answers, train
-from lg_cotrain.methods.consistency import Matching
-from lg_cotrain.methods.practice import practice
+from lg_cotrain.methods.consistency import ConsistencyStage
 from lg_cotrain.methods.registry import METHODS
 from lg_cotrain.networks import backbone
 from lg_cotrain.networks.model import read_model, write_model
 from lg_cotrain.networks.network import MINILM
 from lg_cotrain.storage import cache_folder
+from lg_cotrain.testing import practice
 from lg_cotrain.training import trainer
 from lg_cotrain.training.checkpoints import Checkpoint
 
@@ -110,15 +110,17 @@ def reject_everything(patch):
     def mismatched(logits, labels, temperature):
         return labels < 0, labels < 0, labels >= 0
 
-    def losses(stage, batch, real=Matching.losses):
+    def losses(stage, batch, real=ConsistencyStage.losses):
         def rejected(step):
-            verdict = type(stage.judge).verdict(stage.judge, step)
-            return replace(verdict, weight=torch.zeros_like(verdict.weight))
+            pseudo = type(stage.pseudo_labeler).pseudo_labels(
+                stage.pseudo_labeler, step
+            )
+            return replace(pseudo, weight=torch.zeros_like(pseudo.weight))
 
-        stage.judge.verdict = refusing(rejected)
+        stage.pseudo_labeler.pseudo_labels = refusing(rejected)
         return real(stage, batch)
 
-    patch.setattr(Matching, "losses", losses)
+    patch.setattr(ConsistencyStage, "losses", losses)
     patch.setattr(weights, "rescale", refusing(torch.zeros_like))
     patch.setattr(verifymatch, "verify", refusing(mismatched))
     patch.setattr(dividemix, "clean_probability", refusing(np.zeros_like))

@@ -7,9 +7,9 @@ import pytest
 import torch
 
 from lg_cotrain.hardware import pick_device
-from lg_cotrain.methods.practice import practice
 from lg_cotrain.methods.registry import get_method
 from lg_cotrain.networks.network import BERT, ROBERTA
+from lg_cotrain.testing import practice
 
 PHASES = ("first_weights", "co_training", "fine_tuning")
 CASES = [(ROBERTA, "single"), (BERT, "pair"), (ROBERTA, "choice")]

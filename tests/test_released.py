@@ -80,5 +80,7 @@ METHODS = {
 def test_run_records(name):
     method = METHODS[name] and METHODS[name].on(frozen=True)
     run = Run("tickets", 8, 0, method, "random", pool_size=24, dev_size=0, test_size=20)
-    record = make_plan([run], RELEASED / "records").found[run]
+    record = make_plan([run], RELEASED / "records", check_data=False).found[run]
+    # The default recipe has changed since, so its record opens but is due to be redone.
+    assert bool(make_plan([run], RELEASED / "records").stale) == (name == "default")
     assert record["metrics"] == EXPECTED["records"][name]

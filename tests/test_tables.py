@@ -14,11 +14,11 @@ from hypothesis import strategies as st
 from pyarrow import parquet
 
 from lg_cotrain.data import corpus
-from lg_cotrain.data.columns import Columns
 from lg_cotrain.data.corpus import read_corpus
-from lg_cotrain.data.tables import open_table
-from lg_cotrain.data.writing import write_table
 from lg_cotrain.errors import InputError
+from lg_cotrain.io.columns import Columns
+from lg_cotrain.io.tables import open_table
+from lg_cotrain.io.writing import write_table
 
 openpyxl = pytest.importorskip("openpyxl")  # shares no code with our reader or writer
 
