@@ -12,6 +12,7 @@ import os
 import re
 import shlex
 import tempfile
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -46,6 +47,17 @@ def tiny_encoder(tmp_path_factory):
     AutoModel.from_config(config).save_pretrained(folder)
     AutoTokenizer.from_pretrained(name).save_pretrained(folder)
     return str(folder)
+
+
+@pytest.fixture(scope="module")
+def load_encoders_once():
+    """For tests that fit many times, and never change a pretrained encoder."""
+    from lg_cotrain.networks import backbone
+
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("pretrained", "load_tokenizer", "revision_of"):
+            patch.setattr(backbone, name, cache(getattr(backbone, name)))
+        yield
 
 
 @pytest.fixture

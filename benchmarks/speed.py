@@ -116,8 +116,8 @@ def bookkeeping(rows: int = 500_000) -> Result:
     return cost(rows, began, before)
 
 
-def witnesses(rows: int = 500_000, width: int = 384, n_classes: int = 4) -> Result:
-    """The default recipe's verdict on a pool, with the vectors that it holds."""
+def label_model(rows: int = 500_000, width: int = 384, n_classes: int = 4) -> Result:
+    """The default recipe's label model on a pool, with the vectors that it holds."""
     rng, before = np.random.default_rng(0), peak_megabytes()
     gold = np.arange(10 * n_classes) % n_classes
     vectors = rng.random((rows + len(gold), width), dtype=np.float32)
@@ -156,7 +156,10 @@ def plan(encoder: str, parts: list[str]) -> dict[str, Callable[[], Result]]:
     jobs |= {f"labelling, {name}": job for name, job in labelling_speed.JOBS.items()}
     for who, method in (("paper", paper.on(encoder=encoder)), ("default", default)):
         jobs[f"fit, {who}"] = partial(whole_fit, method, 96 if small else 2000)
-    jobs |= {"bookkeeping, an epoch": bookkeeping, "bookkeeping, witnesses": witnesses}
+    jobs |= {
+        "bookkeeping, an epoch": bookkeeping,
+        "bookkeeping, label model": label_model,
+    }
     return {
         k: job
         for k, job in jobs.items()

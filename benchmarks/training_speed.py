@@ -121,7 +121,7 @@ def hf_trainer(
 
 
 def ours(design: Architecture, task: Task, data: Examples, watch: Stopwatch) -> None:
-    """The library's own loop. An epoch is charged its share of reading the trunk."""
+    """The library's own loop. An epoch is charged its share of the frozen layers."""
 
     class Timed(Fitting):
         def begin_epoch(self) -> None:

@@ -12,12 +12,12 @@ import torch
 import torch.nn.functional as F
 from every_method import CLASSES, each, shortened
 from pretend_device import DEVICE, DeviceError, Literals, Rules
+from transformers import AutoModel
 
 from lg_cotrain.hardware import pretrained
 from lg_cotrain.methods import base
 from lg_cotrain.methods.supervised import Supervised
 from lg_cotrain.networks import backbone
-from lg_cotrain.networks.network import Architecture
 from lg_cotrain.testing import practice
 from lg_cotrain.training import trainer
 from lg_cotrain.training.checkpoints import Checkpoint
@@ -26,6 +26,7 @@ from lg_cotrain.training.stage import Fitting
 PROBLEM = practice(per_class=2, pool_size=8)
 DATA = replace(PROBLEM.data, dev=PROBLEM.split.test.take(range(4)))
 ROWS = PROBLEM.split.test.rows[4:8]
+pytestmark = pytest.mark.usefixtures("load_encoders_once")
 
 
 @pytest.fixture
@@ -43,8 +44,6 @@ def fit(tiny_encoder):
 
 @pytest.fixture
 def pretend_device(monkeypatch, tiny_encoder):
-    from transformers import AutoModel
-
     encoder = pretrained(AutoModel, tiny_encoder, attn_implementation="eager")
     real = backbone.pretrained
     monkeypatch.setattr(
@@ -139,12 +138,11 @@ def test_a_checkpoint_resumes_in_another_precision(order, fit, monkeypatch, tmp_
 
 def test_no_kernel_is_fetched_from_the_hub(tiny_encoder, tmp_path):
     folder = shutil.copytree(tiny_encoder, tmp_path / "encoder")
-    cpu = torch.device("cpu")
-    assert not backbone.Backbone(Architecture(str(folder)), cpu).pristine.use_kernels
+    assert not pretrained(AutoModel, folder).use_kernels
     config = json.loads((folder / "config.json").read_text())
     config["attn_implementation"] = "lab/kernel"
     (folder / "config.json").write_text(json.dumps(config))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
-        encoder = backbone.Backbone(Architecture(str(folder)), cpu).pristine
+        encoder = pretrained(AutoModel, folder)
     assert encoder.config._attn_implementation == "sdpa"

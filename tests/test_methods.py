@@ -14,14 +14,12 @@ from lg_cotrain.data.tasks import UNKNOWN
 from lg_cotrain.errors import InputError
 from lg_cotrain.experiments import materials
 from lg_cotrain.experiments.runs import Run
-from lg_cotrain.hardware import pick_device, pretrained
+from lg_cotrain.hardware import pick_device
 from lg_cotrain.methods import cotraining, dividemix, verifymatch, weights
 from lg_cotrain.methods.base import Answers, train
 from lg_cotrain.methods.consistency import ConsistencyStage
 from lg_cotrain.methods.registry import METHODS
-from lg_cotrain.networks import backbone
 from lg_cotrain.networks.model import read_model, write_model
-from lg_cotrain.networks.network import MINILM
 from lg_cotrain.storage import cache_folder
 from lg_cotrain.testing import practice
 from lg_cotrain.training import trainer
@@ -30,6 +28,7 @@ from lg_cotrain.training.checkpoints import Checkpoint
 DEVICE = pick_device()
 TOLERANCE = 0 if DEVICE.type == "cpu" else 1e-4  # GPUs add in no fixed order
 WITHOUT_A_RULE = {"supervised", "distil", "coteaching"}  # for accepting pool rows
+pytestmark = pytest.mark.usefixtures("load_encoders_once")
 SERVE_ALL_KINDS = {"lg_cotrain", "supervised", "distil", "coteaching", "cotraining"}
 
 
@@ -58,13 +57,6 @@ def same(first, second):
 
 def assert_probabilities(found):
     np.testing.assert_allclose(found.sum(1), 1, atol=1e-5)
-
-
-@pytest.fixture(scope="module", autouse=True)
-def load_encoders_once():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(backbone, "pretrained", cache(pretrained))
-        yield
 
 
 @pytest.fixture(scope="module")
@@ -223,21 +215,23 @@ def test_a_run_killed_before_every_step_ends_the_same(name, dev, monkeypatch, tm
 
 @each()
 @pytest.mark.parametrize("preset", ["default", "paper"])
-def test_fine_tunes_the_encoder(name, preset):
+def test_fine_tunes_the_encoder(name, preset, tiny_encoder):
     method = CLASSES[name].paper() if preset == "paper" else CLASSES[name]()
-    method = shortened(method, epochs=1).on(encoder=MINILM, max_length=8)
+    method = shortened(method, epochs=1).on(encoder=tiny_encoder, max_length=8)
     if is_recipe := (name, preset) == ("lg_cotrain", "default"):
-        method = replace(method, study_below=0)  # study would move every layer
+        method = replace(
+            method, study_below=0
+        )  # fine-tuning on gold would move every layer
     model, _ = fit(method, practice(per_class=1, pool_size=4).data)
     # A bias has no weight decay, so only a gradient can have moved it.
-    biases = [f"encoder.layer.{k}.output.dense.bias" for k in range(6)]
+    biases = [f"encoder.layer.{k}.output.dense.bias" for k in range(3)]
     before = model.backbone.pristine.get_parameter
-    fixed = 4 if is_recipe else 0
+    fixed = 2 if is_recipe else 0
     for network in model.networks:
         kept = [
             torch.equal(network.encoder.get_parameter(b), before(b)) for b in biases
         ]
-        assert kept == [True] * fixed + [False] * (6 - fixed)
+        assert kept == [True] * fixed + [False] * (3 - fixed)
     assert_probabilities(model.probabilities(small().split.test.rows[:2]))
 
 

@@ -17,6 +17,7 @@ if pick_device().type != "cpu":  # a CPU has time for only half of the pairings
     CASES += [(BERT, "single"), (ROBERTA, "pair"), (BERT, "choice")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("encoder", "kind"), CASES)
 def test_trains_a_published_encoder(encoder, kind):
     method = get_method("lg_cotrain", "paper").on(encoder=encoder)

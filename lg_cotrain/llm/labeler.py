@@ -97,12 +97,12 @@ def _table(
     rows: list[Row], replies: dict[Row, Reply], job: Job, classes: list[Any]
 ) -> pd.DataFrame:
     scores = np.full((len(rows), len(classes)), np.nan)
-    verdicts = []
+    outcomes = []
     for i, row in enumerate(rows):
         reply = replies.get(row)
-        verdicts.append(_outcome(reply, job) if any(row) else (UNKNOWN, "blank", ""))
+        outcomes.append(_outcome(reply, job) if any(row) else (UNKNOWN, "blank", ""))
         scores[i] = _scores(reply, job) or np.nan
-    table = pd.DataFrame(verdicts, columns=["label", "status", "answer"])
+    table = pd.DataFrame(outcomes, columns=["label", "status", "answer"])
     labels = [None if k == UNKNOWN else classes[k] for k in table["label"]]
     table["label"] = pd.Series(labels, dtype=object)
     return table.join(pd.DataFrame(scores, columns=[f"score_{c}" for c in classes]))

@@ -14,7 +14,7 @@ from ..data.samples import load_tickets
 from ..data.splits import rank_in_class
 from ..io.writing import write_table
 from .html_report import Report
-from .teacher import say
+from .teacher import tell
 from .train import train_file
 
 # %% ../../nbs/api/workflows/demo.ipynb #980ee4c7
@@ -38,7 +38,7 @@ def demo(
 ) -> Report:
     """Label the tickets with an LLM, train on them, and report on the held-out third."""
     classifier = classifier or TextClassifier()
-    say(
+    tell(
         classifier.progress,
         "These support tickets are model-written and model-labelled. They show how the "
         "tool works; the scores say little about real data.",

@@ -24,7 +24,7 @@ from lg_cotrain.io.writing import (
     write_table,
 )
 from ..llm.labeler import LLM
-from .teacher import Asking, consult, make_labeler, say
+from .teacher import Asking, consult, make_labeler, tell
 
 # %% ../../nbs/api/workflows/label.ipynb #c48dd8a3
 def label_file(
@@ -48,7 +48,7 @@ def label_file(
     )
     check_output(out, file, overwrite)
     corpus = read_corpus(file, columns, classes)
-    say(progress, *corpus.notes)
+    tell(progress, *corpus.notes)
     if len(corpus.classes) < 2:
         raise InputError("Name two or more classes for the LLM with --classes A,B,...")
     with naming(file):
@@ -73,5 +73,5 @@ def label_file(
         (old + new for old, new in zip(rows, plain_rows(answers[kept]), strict=True)),
         table.types and table.types + [None] * len(added),
     )
-    say(progress, *notes)
+    tell(progress, *notes)
     return answers

@@ -31,7 +31,7 @@ from lg_cotrain.io.writing import (
 )
 from ..staging import current
 from .folder import read_run
-from .teacher import say
+from .teacher import tell
 
 # %% ../../nbs/api/workflows/predict.ipynb #48099a80
 BATCH_ROWS = 4096
@@ -95,14 +95,14 @@ def predict_file(
             require_fit(out, table.rows, table.first_row)
             table = open_table(file, columns)
         names = " and ".join(repr(table.header[at]) for at in text_at)
-        say(progress, f"{file.name} ({table.source}): text in {names}.")
+        tell(progress, f"{file.name} ({table.source}): text in {names}.")
         added = fresh_names(table.header, ["prediction", "confidence"])
         class_type = pa.array(classifier.classes_.tolist()).type
         types = table.types and [*table.types, class_type, pa.float64()]
         rows = _predicted(classifier, table, text_at)
         with tqdm(rows, "Predicting", unit=" rows", disable=not progress) as counted:
             notes = write_table(out, [*table.header, *added], counted, types)
-    say(progress, *notes)
+    tell(progress, *notes)
     return added
 
 # %% ../../nbs/api/workflows/predict.ipynb #d2d843fd

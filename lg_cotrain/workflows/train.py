@@ -45,7 +45,7 @@ from lg_cotrain.workflows.teacher import (
     given_answers,
     make_labeler,
     require_budget,
-    say,
+    tell,
 )
 
 # %% ../../nbs/api/workflows/train.ipynb #09a44cc4
@@ -262,7 +262,7 @@ def train_file(
     check_folder(out, overwrite or asking.pilot_only, inputs)
     teacher = _teacher(classifier, columns, asking)
     parts = read_parts(file, dev, test, columns, classifier.classes)
-    say(classifier.progress, *parts.notes)
+    tell(classifier.progress, *parts.notes)
     training = parts.training
     if isinstance(classifier.classes, Mapping):
         asking = replace(
@@ -282,7 +282,7 @@ def train_file(
         if parts.test:
             fitted.notes_ += _score_export(fitted, parts.test)
 
-        say(classifier.progress, *fitted.notes_, "Writing the report.")
+        tell(classifier.progress, *fitted.notes_, "Writing the report.")
         facts = {"File": file.name} | ({"LLM": teacher} if teacher else {})
         facts["Preset"] = (
             classifier.preset if isinstance(classifier.method, str) else "custom"
