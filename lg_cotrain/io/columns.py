@@ -7,7 +7,6 @@ __all__ = ['TEXT_NAMES', 'LABEL_NAMES', 'ID_NAMES', 'TOP_ROWS', 'Grid', 'Columns
            'position', 'text_positions', 'label_position']
 
 # %% ../../nbs/api/io/columns.ipynb #470a8112
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import median
@@ -88,6 +87,13 @@ def _words(rows: Grid, column: int) -> int:
     return sum(len(str(cell).split()) for cell in cells if not is_blank(cell))
 
 
+def _looks_like_data(row: Sequence[Any], others: Grid) -> bool:
+    """A header holds no numbers, and its cells do not recur in their columns."""
+    cells = {(i, fold(cell)) for i, cell in enumerate(row) if not is_blank(cell)}
+    recurs = any(cells.intersection(enumerate(map(fold, other))) for other in others)
+    return recurs or any(cell.isdecimal() for _, cell in cells)
+
+
 def _supersedes(top: Grid, new: int, old: int, columns: Columns) -> bool:
     """Whether row `new` is a header, and the earlier row `old` a title or a detail."""
     row, earlier = top[new], top[old]
@@ -96,17 +102,17 @@ def _supersedes(top: Grid, new: int, old: int, columns: Columns) -> bool:
     widths = [width for width in map(_width, top[new:]) if width]
     if widths[0] > _width(earlier) and (is_title or median(widths) > _width(earlier)):
         return evidence >= before and (evidence > 0 or is_title)
-    if evidence <= max(before, 1):
-        return False
     texts, rivals = _texts_named(row, columns), _texts_named(earlier, columns)
-    set_apart = not before and not _width(top[new - 1])
-    if not set_apart and any(re.fullmatch(r"\d+", str(cell)) for cell in row):
+    same_names = texts.keys() & rivals and not _names_label(row, columns)
+    if evidence <= max(before, 1) or same_names:
         return False
-    if set_apart or columns.text or _names_label(row, columns):
+    data = [other for other in top[old + 1 :] if other != row]
+    if _looks_like_data(row, data) and _width(top[new - 1]):
+        return False
+    if columns.text:
         return True
-    if _names_label(earlier, columns) or texts.keys() & rivals:
+    if widths[0] < _width(earlier) and _width(top[new - 1]) and before:
         return False
-    data = [*top[old + 1 : new], *top[new + 1 :]]
     words = [_words(data, column) for column in range(len(row))]
     return max(words[column] for column in texts) == max(words)
 

@@ -79,8 +79,8 @@ _SEPARATORS = "\t;,|"
 _NO_SEPARATOR = "\x1f"
 
 
-def _dialect(top: list[str], columns: Columns) -> tuple[str, bool]:
-    """The separator, and whether a space follows it."""
+def _dialect(top: list[str], columns: Columns) -> tuple[str, bool, int]:
+    """The separator, whether a space follows it, and how often the header has it."""
     rough = [re.split(f"[{_SEPARATORS}]", line.replace('"', "")) for line in top]
     header = "".join(top[find_header(rough, columns) or 0 :][:1])
     sniffer = csv.Sniffer()
@@ -88,28 +88,32 @@ def _dialect(top: list[str], columns: Columns) -> tuple[str, bool]:
     try:
         dialect = sniffer.sniff(header[:10_000], _SEPARATORS)
     except csv.Error:
-        return _NO_SEPARATOR, False
-    return dialect.delimiter, dialect.skipinitialspace
+        return _NO_SEPARATOR, False, 0
+    return dialect.delimiter, dialect.skipinitialspace, header.count(dialect.delimiter)
 
 # %% ../../nbs/api/io/delimited.ipynb #3f20bdab
-def _swallows_rows(lines: list[str], separator: str, top: list[str]) -> bool:
+def _swallows_rows(
+    lines: list[str], separator: str, per_row: int, top: list[str]
+) -> bool:
     """Whether the lines of one record look like rows of their own."""
     first, last = lines[0], lines[-1]
     if last.endswith("\r\n") and not first.endswith("\r\n"):
         return False
-    ends = [line.rpartition(separator)[2].rstrip() for line in (first, last, *top)]
-    is_value = ends[0][:1].strip() and (
-        ends[0] == ends[1] or ends[2:].count(ends[0]) > 1
+    whole = [line.lstrip("\t").count(separator) == per_row > 0 for line in lines]
+    if separator == "\t":
+        return sum(whole) > 1
+    end, *others = (
+        line.rpartition(separator)[2].rstrip() for line in (first, last, *top)
     )
-    whole = first.count(separator) == last.count(separator) > 0
-    return whole and (separator == "\t" or bool(is_value))
+    is_value = end[:1].strip() and (end == others[0] or others[1:].count(end) > 1)
+    return whole[0] and whole[-1] and bool(is_value)
 
 # %% ../../nbs/api/io/delimited.ipynb #421b87e5
 def read_delimited(path: Path, encoding: str, columns: Columns) -> Iterator[list[str]]:
     """Every row of the file, from the first line on."""
     lines = read_lines(path, encoding)
     top = list(islice(lines, TOP_ROWS))
-    separator, spaced = _dialect(top, columns)
+    separator, spaced, per_row = _dialect(top, columns)
     guarded = encoding.lower() == "utf-8-sig" and bool(
         re.fullmatch(r'"[^"]*"([,\t]?"[^"]*")*\r\n', "".join(top[:1]))
     )
@@ -132,8 +136,7 @@ def read_delimited(path: Path, encoding: str, columns: Columns) -> Iterator[list
             row = next(lines).rstrip("\r\n").split(separator)
         else:
             spanned = list(islice(rewound, rows.line_num))
-            fits = len(spanned) > 1 and spanned[0].count(separator) == len(row) - 1
-            if fits and _swallows_rows(spanned, separator, top):
+            if len(spanned) > 1 and _swallows_rows(spanned, separator, per_row, top):
                 raise _stray_quote(number)
         if row != ["```"]:  # the end of a table pasted from a chat
             yield [unguard(cell) for cell in row] if guarded else row
