@@ -20,6 +20,10 @@ from ..data.tasks import Kind, Row, kind_of
 from ..errors import InputError, require_one_of
 
 # %% ../../nbs/lessons/1_prompts.ipynb #b9fde0de
+def _fill(template: str, values: Mapping[str, str]) -> str:
+    return re.sub(r"\{(\w+)\}", lambda found: values.get(found[1], found[0]), template)
+
+# %% ../../nbs/lessons/1_prompts.ipynb #39a7aeed
 _MARKER = re.compile(
     r"<[|\uff5c]|</?s>|<(?:start|end)_of_turn>|<[be]os>|\[/?(?:INST|SYSTEM_PROMPT)\]"
 )
@@ -29,11 +33,7 @@ def defuse(text: str, markers: re.Pattern[str] = _MARKER) -> str:
     """Break up whatever a tokenizer would read as a control token."""
     return markers.sub(lambda found: f"{found[0][0]} {found[0][1:]}", text)
 
-
-def _fill(template: str, values: Mapping[str, str]) -> str:
-    return re.sub(r"\{(\w+)\}", lambda found: values.get(found[1], found[0]), template)
-
-
+# %% ../../nbs/lessons/1_prompts.ipynb #abbadac0
 def _fields(row: Row) -> dict[str, str]:
     first, *rest = map(defuse, row)
     if kind_of(row) == "single":
@@ -105,7 +105,7 @@ def _compose(
     question_first = f"{question}\n\n{{examples}}"
     return Prompt(question_first + example, tuple(answers), example, question_last)
 
-
+# %% ../../nbs/lessons/1_prompts.ipynb #1c10529c
 _CHOICE_FIELDS = "Text: {text}\nOptions:\n{options}"
 
 
@@ -190,7 +190,7 @@ _BENCHMARKS: dict[str, tuple[str, str, tuple[str, ...], int]] = {
 }
 SHOTS_PER_CLASS = {name: entry[-1] for name, entry in _BENCHMARKS.items()}
 
-
+# %% ../../nbs/lessons/1_prompts.ipynb #dd7e9557
 def benchmark_prompt(name: str, text_first: bool = False) -> Prompt:
     """The prompt for one of the benchmarks."""
     require_one_of("benchmark", name, _BENCHMARKS)
