@@ -9,7 +9,7 @@ __all__ = ['Dynamics']
 import torch
 from torch import Tensor, nn
 
-# %% ../../nbs/lessons/2_cartography.ipynb #ebe82a3f
+# %% ../../nbs/lessons/2_cartography.ipynb #4f19f64b
 class Dynamics(nn.Module):
     """Running confidence and variability of `size` examples under one network."""
 
@@ -27,9 +27,9 @@ class Dynamics(nn.Module):
     def record(self, p: Tensor, at: Tensor | slice = slice(None)) -> None:
         """Add one probability to the history of each of the distinct examples `at`."""
         self.count[at] += 1
-        surprise = p - self.confidence[at]
-        self.confidence[at] += surprise / self.count[at]
-        self.squares[at] += surprise * (p - self.confidence[at])
+        deviation = p - self.confidence[at]
+        self.confidence[at] += deviation / self.count[at]
+        self.squares[at] += deviation * (p - self.confidence[at])
         self.latest[at] = p
 
     @property
