@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Recipe', 'labelled_counts', 'pool_counts', 'achieved_ratio', 'long_tailed_split']
 
-# %% ../../nbs/lessons/5_imbalance.ipynb #2ce874f1
+# %% ../../nbs/lessons/5_imbalance.ipynb #5743b831
 import math
 from dataclasses import replace
 from typing import Literal, get_args
@@ -21,6 +21,11 @@ from lg_cotrain.data.splits import (
 )
 from .tasks import UNKNOWN, Floats, Ints
 from ..errors import InputError, require_one_of
+
+# %% ../../nbs/lessons/5_imbalance.ipynb #2ce874f1
+def _decay(ratio: float, n_classes: int) -> Floats:
+    """The relative size of each class, from 1 down to 1 / `ratio`."""
+    return np.power(float(ratio), -np.linspace(0, 1, n_classes))
 
 # %% ../../nbs/lessons/5_imbalance.ipynb #44be6b00
 Recipe = Literal["lg_cotrain", "usb"]
@@ -69,7 +74,7 @@ def long_tailed_split(
     require_budget(n_labels, n_classes)
     if not 1 <= ratio < math.inf:
         raise InputError(f"The imbalance ratio must be 1 or more, not {ratio}.")
-    decay = np.power(float(ratio), -np.linspace(0, 1, n_classes))
+    decay = _decay(ratio, n_classes)
     if recipe == "lg_cotrain":
         decay = np.random.RandomState(seed).permutation(decay)
     counts = labelled_counts(n_labels, decay, recipe)
