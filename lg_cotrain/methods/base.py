@@ -26,7 +26,7 @@ from ..training.trainer import Trainer
 # %% ../../nbs/api/methods/base.ipynb #cf42b7e5
 @dataclass(frozen=True, eq=False)
 class Answers:
-    """What an LLM said about some rows."""
+    """An LLM's labels for some rows."""
 
     labels: Ints  # UNKNOWN where it abstained
     scores: Floats | None = None  # class probabilities; NaN in rows that have none
@@ -80,12 +80,12 @@ class TrainingData:
 # %% ../../nbs/api/methods/base.ipynb #6ff7c364
 @dataclass(frozen=True, eq=False)
 class Fitted:
-    """Trained networks, and what the method has to say about the run."""
+    """Trained networks, and the method's record of the run."""
 
     networks: list[Network]
     rule: Vote = "probabilities"
     dynamics: pd.DataFrame | None = None  # one row per pool row
-    notes: tuple[str, ...] = ()  # decisions that the user should hear of
+    notes: tuple[str, ...] = ()  # decisions that the user should know of
 
 # %% ../../nbs/api/methods/base.ipynb #e27ecba0
 @dataclass(frozen=True)

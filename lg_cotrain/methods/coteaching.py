@@ -50,10 +50,11 @@ class CoTeachingStage(NoisyLabelStage):
 # %% ../../nbs/api/methods/coteaching.ipynb #0265e1f9
 def measured_noise(data: TrainingData) -> float | None:
     """The LLM's error on the gold rows that it answered, up to 0.5; None if unknown."""
-    said = data.llm_on_gold
-    if said is None or not len(said.answered):
+    answers = data.llm_on_gold
+    if answers is None or not len(answers.answered):
         return None
-    return min(0.5, float((said.labels != data.labelled.labels)[said.answered].mean()))
+    is_wrong = (answers.labels != data.labelled.labels)[answers.answered]
+    return min(0.5, float(is_wrong.mean()))
 
 # %% ../../nbs/api/methods/coteaching.ipynb #5e06c407
 @dataclass(frozen=True)

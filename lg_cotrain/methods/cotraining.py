@@ -34,7 +34,7 @@ def surest(probabilities: np.ndarray, per_class: int) -> Ints:
 class ExchangeStage(Fitting):
     """Each network learns the rows for which it holds a label, and gains more each epoch."""
 
-    title = "ExchangeStage labels"
+    title = "Exchanging labels"
     held: Tensor  # (2, rows), UNKNOWN where a network has no label
 
     def start(self, per_class: int) -> None:
@@ -50,9 +50,9 @@ class ExchangeStage(Fitting):
     def begin_epoch(self) -> None:
         free = np.flatnonzero((self.held == UNKNOWN).all(0).cpu().numpy())
         for k, network in enumerate(self.networks):
-            beliefs = logits_of(network, self.inputs).softmax(1).cpu().numpy()
-            chosen = free[surest(beliefs[free], self.per_class)]
-            labels = send(beliefs[chosen].argmax(1), self.held.device)
+            probabilities = logits_of(network, self.inputs).softmax(1).cpu().numpy()
+            chosen = free[surest(probabilities[free], self.per_class)]
+            labels = send(probabilities[chosen].argmax(1), self.held.device)
             self.held[1 - k, send(chosen, self.held.device)] = labels
 
     def batches(self, rng: np.random.Generator) -> Sequence[tuple[Ints | None, ...]]:

@@ -21,7 +21,7 @@ from lg_cotrain.methods.pseudo_labels import (
 
 # %% ../../nbs/api/methods/crmatch.ipynb #59ae5f18
 class FeatureDistance(FixedThreshold):
-    """FixMatch's pseudo-labeller, with a penalty on accepted views that look alike."""
+    """FixMatch's pseudo-labeller, which also pushes apart the features of the two views."""
 
     def __init__(self, run: TrainingRun, threshold: float) -> None:
         super().__init__(run, threshold)
@@ -29,8 +29,9 @@ class FeatureDistance(FixedThreshold):
 
     def extra(self, step: Step, pseudo: PseudoLabels) -> Tensor:
         weak = self.projector(step.weak.features).detach()
-        alike = F.cosine_similarity(self.projector(step.strong.features), weak, dim=-1)
-        per_row = alike.relu().reshape(len(weak), -1).mean(1)
+        strong = self.projector(step.strong.features)
+        similarity = F.cosine_similarity(strong, weak, dim=-1)
+        per_row = similarity.relu().reshape(len(weak), -1).mean(1)
         return (pseudo.weight * per_row).mean()
 
 # %% ../../nbs/api/methods/crmatch.ipynb #7c52f122

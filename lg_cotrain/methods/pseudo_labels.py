@@ -35,14 +35,14 @@ class TrainingRun:
 # %% ../../nbs/api/methods/pseudo_labels.ipynb #65cbe5d8
 @dataclass(frozen=True, eq=False)
 class Outputs:
-    """What a network made of a batch."""
+    """A network's features and logits for a batch."""
 
     features: Tensor
-    logits: Tensor  # (opinions, batch, classes): an opinion per head, or per view
+    logits: Tensor  # (heads or views, batch, classes)
 
     @cached_property
     def probabilities(self) -> Tensor:
-        """(batch, classes): the mean of the opinions."""
+        """(batch, classes): the mean over the heads or views."""
         return self.logits.softmax(-1).mean(0)
 
 
@@ -85,14 +85,14 @@ def cross_entropy(logits: Tensor, target: Tensor) -> Tensor:
 
 # %% ../../nbs/api/methods/pseudo_labels.ipynb #54e503ff
 class PseudoLabeler(nn.Module):
-    """A rule for pseudo-labels. Keep its memory in buffers, so that runs can resume."""
+    """A rule for pseudo-labels. Keep its state in buffers, so that runs can resume."""
 
     def __init__(self, run: TrainingRun) -> None:
         super().__init__()
         self.run = run
 
     def weak_forward(self, batch: Batch, number: int) -> Outputs:
-        """Read the weak view at step `number`. Dropout is on."""
+        """The forward pass on the weak view at step `number`. Dropout is on."""
         return forward_pass(self.run.network, batch)
 
     def pseudo_labels(self, step: Step) -> PseudoLabels:

@@ -153,8 +153,8 @@ class GuidedCoTrain(Method):
 
     def fit(self, data: TrainingData, trainer: Trainer) -> Fitted:
         inputs, soft_labels = self.label_pool(data, trainer)
-        doubted = self.weigh and soft_labels.llm_weight < self.study_below
-        if on_gold_first := doubted and not self.architecture.frozen:
+        weak_llm = self.weigh and soft_labels.llm_weight < self.study_below
+        if on_gold_first := weak_llm and not self.architecture.frozen:
             del inputs  # they can be bulky
             trainer = fine_tuned_on_gold(trainer, data)
             inputs, soft_labels = self.label_pool(data, trainer, soft_labels)

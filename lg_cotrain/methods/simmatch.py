@@ -26,7 +26,7 @@ from lg_cotrain.methods.pseudo_labels import (
 
 # %% ../../nbs/api/methods/simmatch.ipynb #021ba524
 class SimilarityMatching(PseudoLabeler):
-    """Blends the guess with the text's likeness to a bank of gold rows."""
+    """Blends the prediction with the text's similarity to a bank of gold rows."""
 
     bank: Tensor
 
@@ -40,12 +40,12 @@ class SimilarityMatching(PseudoLabeler):
         self.recent = Window(32, run.n_classes)
         self.register_buffer("bank", torch.zeros(len(run.labels), size))
 
-    def project(self, reading: Outputs) -> Tensor:
-        return F.normalize(self.projector(reading.features), dim=1)
+    def project(self, outputs: Outputs) -> Tensor:
+        return F.normalize(self.projector(outputs.features), dim=1)
 
-    def likeness(self, reading: Outputs) -> Tensor:
+    def likeness(self, outputs: Outputs) -> Tensor:
         """Logits over the gold rows."""
-        return self.project(reading) @ self.bank.T / self.method.temperature
+        return self.project(outputs) @ self.bank.T / self.method.temperature
 
     def aligned(self, step: Step) -> Tensor:
         return align(step.weak.probabilities, self.recent.rows.nanmean(0))
@@ -61,8 +61,8 @@ class SimilarityMatching(PseudoLabeler):
 
     def extra(self, step: Step, pseudo: PseudoLabels) -> Tensor | float:
         with torch.no_grad():
-            like = self.likeness(step.weak).softmax(1)
-            target = normalise(like * self.aligned(step)[:, self.run.labels])
+            similarity = self.likeness(step.weak).softmax(1)
+            target = normalise(similarity * self.aligned(step)[:, self.run.labels])
         loss = cross_entropy(self.likeness(step.strong), target).mean()
         self.remember(step)
         return loss if step.number >= self.warmup else 0.0
@@ -72,14 +72,13 @@ class SimilarityMatching(PseudoLabeler):
         """Move the bank towards this step's gold vectors."""
         old, new = self.bank[step.gold_at], self.project(step.gold)
         moved = F.normalize(new.lerp(old, self.method.bank_momentum), dim=1)
-        self.bank = self.bank.index_put(
-            (step.gold_at,), moved
-        )  # the loss needs the old
+        # Not in place, since the backward pass needs the old bank.
+        self.bank = self.bank.index_put((step.gold_at,), moved)
 
 # %% ../../nbs/api/methods/simmatch.ipynb #4c060aa4
 @dataclass(frozen=True)
 class SimMatch(Consistency):
-    """Consistency of both the class and the likeness to gold rows."""
+    """Consistency of both the class and the similarity to gold rows."""
 
     name = "simmatch"
     kinds = frozenset({"single", "pair"})

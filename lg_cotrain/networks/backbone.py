@@ -42,7 +42,7 @@ def seeded(device: torch.device, *seeds: int) -> Iterator[None]:
 
 # %% ../../nbs/api/networks/backbone.ipynb #9ea7a14a
 class Backbone:
-    """A tokenizer and a pristine encoder. `store` is a folder for frozen vectors."""
+    """A tokenizer and a pretrained encoder. `store` is a folder for frozen vectors."""
 
     def __init__(
         self,
@@ -78,14 +78,14 @@ class Backbone:
 
     @property
     def depth(self) -> int:
-        """Of the trunk."""
+        """The number of frozen layers."""
         return frozen_depth(self.pristine.config, self.architecture.trained_share)
 
     def tokens(self, rows: Sequence[Row]) -> Tokens:
         return tokenise(rows, self.tokenizer, self.max_length, self.device)
 
     def vectors(self, rows: Sequence[Row]) -> np.ndarray:
-        """The pristine encoder's mean vectors, in float32."""
+        """The pretrained encoder's mean vectors, in float32."""
 
         def compute(some: Sequence[Row]) -> np.ndarray:
             vectors = forward_in_batches(
@@ -121,14 +121,14 @@ class Backbone:
         vectors = self.vectors([rows[i] for i in spaced(len(rows))])
         self.centre = torch.from_numpy(vectors).flatten(0, -2).mean(0)
 
-    def encode(self, rows: Sequence[Row], reread: bool = False) -> Inputs:
-        """Vectors if frozen, or else tokens: with the trunk's states, if to be `reread`."""
+    def encode(self, rows: Sequence[Row], cache: bool = False) -> Inputs:
+        """Vectors if frozen, or else tokens; `cache` adds the frozen layers' activations."""
         if self.architecture.frozen and rows:
             return Vectors(send(self.vectors(rows), self.device))
         tokens = self.tokens(rows)
         return (
             cache_activations(tokens, self.pristine, self.depth)
-            if reread and rows
+            if cache and rows
             else tokens
         )
 

@@ -49,7 +49,7 @@ class Architecture:
     dropout: float = 0.1  # before the head
     encoder_dropout: bool = True  # the encoder's own, as pretrained
     train_embeddings: bool = False
-    # The share of the layers, from the top, that learn. The rest are the fixed trunk.
+    # The share of the layers, from the top, that are trained. The rest are frozen.
     trained_share: float = field(default=1.0, metadata={"omit_default": True})
 
     def __post_init__(self) -> None:
@@ -80,7 +80,7 @@ def _pooled(encoder: Any, batch: Batch, pooling: str, depth: int) -> Tensor:
 
 # %% ../../nbs/api/networks/network.ipynb #90425235
 def pool(encoder: Any, batch: Batch, pooling: str, depth: int = 0) -> Tensor:
-    """(batch, width) or (batch, options, width). Any kept states are from `depth` layers."""
+    """(batch, width) or (batch, options, width). Cached activations skip `depth` layers."""
     shape = batch["attention_mask"].shape[:-1]
     flat = {name: values.flatten(0, len(shape) - 1) for name, values in batch.items()}
     if not flat["attention_mask"].is_cpu:
@@ -117,7 +117,7 @@ class Network(nn.Module):
     ) -> None:
         super().__init__()
         self.encoder, self.width, self.pooling = encoder, width, architecture.pooling
-        self.depth = 0  # of the trunk
+        self.depth = 0  # the number of frozen layers
         if encoder is not None:
             self.depth = frozen_depth(encoder.config, architecture.trained_share)
         self.heads = nn.ModuleList(

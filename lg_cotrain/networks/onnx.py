@@ -20,7 +20,7 @@ from ..errors import InputError
 
 # %% ../../nbs/api/networks/onnx.ipynb #c6a212ca
 def require_onnx() -> None:
-    """Say what to install, before any work is done."""
+    """Raise an error that names the packages to install, if any is missing."""
     if not all(map(find_spec, ("onnx", "onnxscript", "onnxruntime"))):
         raise InputError("ONNX export needs: pip install onnx onnxscript onnxruntime")
 

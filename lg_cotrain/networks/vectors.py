@@ -27,7 +27,7 @@ class VectorStore:
         self.seen: set[Path] = set()
 
     def refresh(self) -> None:
-        """Read the shards that have appeared since the last look."""
+        """Read the shards that have appeared since the last call."""
         for path in sorted(set(self.folder.glob("[!.]*.safetensors")) - self.seen):
             shard = load_file(path)
             self.vectors.update(

@@ -31,9 +31,9 @@ class Place:
 
 # %% ../../nbs/api/training/checkpoints.ipynb #6a3b05c0
 class Checkpoint:
-    """Saves and restores `parts`, which have state dicts. Inert if `path` is None."""
+    """Saves and restores `parts`, which have state dicts. Does nothing if `path` is None."""
 
-    seconds = 120.0  # the most work that a kill can cost
+    seconds = 120.0  # between saves: the most work that an interruption can lose
 
     def __init__(self, path: Path | None, device: torch.device, *parts: Any) -> None:
         self.path, self.device, self.parts = path, device, parts

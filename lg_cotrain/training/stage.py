@@ -23,7 +23,7 @@ from .schedule import Schedule
 
 # %% ../../nbs/api/training/stage.ipynb #0c865a00
 class Stage(nn.Module):
-    """One stretch of training, for one or more networks."""
+    """One phase of training, for one or more networks."""
 
     title = "Training"
     rule: Vote = "probabilities"  # how the networks vote on the dev set

@@ -70,8 +70,8 @@ class Trainer:
         self.stages_run = 0
 
     def encode(self, rows: Sequence[Row]) -> Inputs:
-        """`rows` in the form that this run's networks read."""
-        return self.backbone.encode(rows, reread=True)
+        """`rows` in the form that this run's networks take."""
+        return self.backbone.encode(rows, cache=True)
 
     def network(self, start: int = 0, heads: int = 1) -> Network:
         """A new network from the pretrained weights; `start` picks its random head."""
