@@ -57,16 +57,19 @@ def macro_f1_interval(
     labels: ArrayLike, predictions: ArrayLike, seed: int = 0, resamples: int = 1000
 ) -> tuple[float, float]:
     """The 95% percentile-bootstrap interval for macro-F1."""
-    gold, guess = _paired(labels, predictions)
-    (true, said), counts = np.unique([gold, guess], axis=1, return_counts=True)
-    rng, scores = np.random.default_rng(seed), []
-    size, answered = max(true.max(), said.max()) + 1, said != UNKNOWN
-    for drawn in rng.multinomial(len(gold), counts / len(gold), size=resamples):
-        hits = np.bincount(true, drawn * (true == said), size)
-        rows = np.bincount(true, drawn, size)
-        total = rows + np.bincount(said[answered], drawn[answered], size)
-        scores.append(np.mean(2 * hits[total > 0] / total[total > 0]))
-    low, high = np.quantile(scores, [0.025, 0.975])
+    pairs, codes = np.unique(_paired(labels, predictions), axis=1, return_inverse=True)
+    (gold, guess), size = pairs + 1, pairs.max() + 2  # UNKNOWN becomes bin 0
+
+    def macro_f1(resample: Ints) -> float:
+        counts = np.bincount(resample, minlength=len(gold))
+        hits = np.bincount(gold, counts * (gold == guess), size)[1:]
+        total = (np.bincount(gold, counts, size) + np.bincount(guess, counts, size))[1:]
+        return float(np.mean(2 * hits[total > 0] / total[total > 0]))
+
+    rows = np.resize(codes, max(2, codes.size))  # scipy refuses a single row
+    low, high = stats.bootstrap(
+        [rows], macro_f1, n_resamples=resamples, batch=10, method="percentile", rng=seed
+    ).confidence_interval
     return float(low), float(high)
 
 # %% ../nbs/api/metrics.ipynb #b8d56d48

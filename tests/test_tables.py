@@ -7,6 +7,7 @@ import io
 import json
 import unicodedata
 
+import openpyxl
 import pyarrow as pa
 import pytest
 from hypothesis import given, settings
@@ -19,8 +20,6 @@ from lg_cotrain.errors import InputError
 from lg_cotrain.io.columns import Columns
 from lg_cotrain.io.tables import open_table
 from lg_cotrain.io.writing import write_table
-
-openpyxl = pytest.importorskip("openpyxl")  # shares no code with our reader or writer
 
 HEADER = ["text", "label"]
 ROWS = [

@@ -44,16 +44,16 @@ class WordNoise:
 
     def views(self, rows: Sequence[Row]) -> list[tuple[Row, ...]]:
         return [
-            tuple(tuple(self._disturb(text, view) for text in row) for view in (0, 1))
+            tuple(tuple(self._perturb(text, view) for text in row) for view in (0, 1))
             for row in rows
         ]
 
-    def _disturb(self, text: str, view: int) -> str:
-        dice = random.Random(digest(self.seed, view, text))
+    def _perturb(self, text: str, view: int) -> str:
+        rng = random.Random(digest(self.seed, view, text))
         words = text.split()
-        words = [word for word in words if dice.random() >= self.drop] or words
+        words = [word for word in words if rng.random() >= self.drop] or words
         for i in range(len(words) - 1):
-            if dice.random() < self.swap:
+            if rng.random() < self.swap:
                 words[i], words[i + 1] = words[i + 1], words[i]
         return " ".join(words)
 

@@ -182,10 +182,12 @@ def _notes(
     if marks:
         counts = ", ".join(f"{mark} ({count:,})" for mark, count in marks.most_common())
         notes.append(f"{path.name}: label cells read as unlabelled: {counts}.")
-    holes = [c for c in corpus.classes if label_key(c) in ("na", "n/a", "nan", "null")]
-    if holes and None not in corpus.labels:
+    na_like = [
+        c for c in corpus.classes if label_key(c) in ("na", "n/a", "nan", "null")
+    ]
+    if na_like and None not in corpus.labels:
         notes.append(
-            f"{path.name}: {holes[0]!r} is read as a class. If it means unlabelled, "
+            f"{path.name}: {na_like[0]!r} is read as a class. If it means unlabelled, "
             "empty those cells."
         )
     if pairs := [f"{a} and {b}" for a, b in _conflicts(corpus)]:

@@ -60,7 +60,7 @@ def valid_unicode(text: str) -> str:
 
 # %% ../../nbs/api/data/inputs.ipynb #bb17e435
 def as_rows(texts: Iterable[Any]) -> list[Row]:
-    """Strings, or tuples of strings, as rows of one length; holes become ''."""
+    """Strings, or tuples of strings, as rows of one length; missing values become ''."""
 
     def clean(value: object) -> str:
         if isinstance(value, bytes | Mapping):

@@ -76,7 +76,7 @@ def rank_in_class(labels: Ints) -> Ints:
     return ranks
 
 # %% ../../nbs/api/data/splits.ipynb #d6288dfb
-def _deal(labels: Ints, order: Ints, size: int, balanced: bool = True) -> Ints:
+def _stratified(labels: Ints, order: Ints, size: int, balanced: bool = True) -> Ints:
     """The first `size` of `order`, with classes in equal or else natural shares."""
     classes = labels[order]
     ranks = rank_in_class(classes)
@@ -96,8 +96,8 @@ def draw_labelled(benchmark: Benchmark, free: Ints, counts: Ints, seed: int) -> 
                 f"labelled and has {there:,} left beside the pool and the dev set. "
                 "Ask for fewer labels, a smaller pool or a smaller dev set."
             )
-    lottery = np.random.RandomState(seed).permutation(len(labels))
-    order = free[np.argsort(lottery[free])]
+    priority = np.random.RandomState(seed).permutation(len(labels))
+    order = free[np.argsort(priority[free])]
     return order[rank_in_class(labels[order]) < counts[labels[order]]]
 
 # %% ../../nbs/api/data/splits.ipynb #6af8c4e5
@@ -119,12 +119,12 @@ def _dev_set(
         order = fresh_positions(official, benchmark.test)
         size = len(order) if size is None else size
         _require_rows(benchmark.name, "dev set", size, len(order))
-        return official.take(_deal(official.labels, order, size)), free
+        return official.take(_stratified(official.labels, order, size)), free
     if size is None:
         tenth = max(1, int(np.bincount(train.labels).min()) // 10)
         size = min(benchmark.dev_per_class, tenth) * benchmark.task.n_classes
     _require_rows(benchmark.name, "dev set", size, len(free))
-    chosen = _deal(train.labels, free[::-1], size)
+    chosen = _stratified(train.labels, free[::-1], size)
     return train.take(chosen), free[~np.isin(free, chosen)]
 
 # %% ../../nbs/api/data/splits.ipynb #3eec4c02
@@ -134,7 +134,7 @@ def _test_set(test: Examples, size: int | None) -> Examples:
     if size < 1:
         raise InputError(f"test_size must be at least 1, not {size}.")
     order = np.argsort(row_keys(test.rows), kind="stable")
-    return test.take(_deal(test.labels, order, size, balanced=False))
+    return test.take(_stratified(test.labels, order, size, balanced=False))
 
 # %% ../../nbs/api/data/splits.ipynb #09092d0d
 def split_by_counts(
@@ -156,7 +156,7 @@ def split_by_counts(
         pool = free[~np.isin(free, labelled)]
     else:
         _require_rows(benchmark.name, "pool", pool_size, len(free))
-        pool = _deal(train.labels, free, pool_size)
+        pool = _stratified(train.labels, free, pool_size)
         dev, free = _dev_set(benchmark, free[~np.isin(free, pool)], dev_size)
         labelled = draw_labelled(benchmark, free, counts, seed)
     test = _test_set(benchmark.test, test_size)
@@ -192,5 +192,5 @@ def halves(labels: Ints, rng: np.random.Generator) -> tuple[Ints, Ints]:
     order = rng.permutation(len(labels))
     order = order[np.argsort(labels[order], kind="stable")]
     alone = np.bincount(labels)[labels[order]] == 1
-    shared, dealt = order[alone], order[~alone]
-    return np.sort(np.r_[dealt[::2], shared]), np.sort(np.r_[dealt[1::2], shared])
+    shared, rest = order[alone], order[~alone]
+    return np.sort(np.r_[rest[::2], shared]), np.sort(np.r_[rest[1::2], shared])

@@ -138,7 +138,7 @@ class BackTranslation:
     def views(self, rows: Sequence[Row]) -> list[tuple[Row, ...]]:
         cut = {text: pieces(text) for row in rows for text in row}
         sentences = sorted({piece for text in cut.values() for piece in text})
-        trips = [_usable(self._travel(r, sentences), r) for r in self.routes]
+        trips = [_usable(self._round_trips(r, sentences), r) for r in self.routes]
         release_memory()
         return [
             tuple(
@@ -148,7 +148,7 @@ class BackTranslation:
             for row in rows
         ]
 
-    def _travel(self, route: Route, sentences: list[str]) -> dict[str, str]:
+    def _round_trips(self, route: Route, sentences: list[str]) -> dict[str, str]:
         with _cache(route) as cache:
             query = "SELECT text FROM trips WHERE key = ?"
             found = (

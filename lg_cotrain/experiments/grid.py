@@ -15,7 +15,7 @@ from pathlib import Path
 from tqdm.auto import tqdm
 
 from .executors import Local, Slurm, explain
-from .materials import Folder, forget, prepare, source_of
+from .materials import Folder, clear_caches, prepare, source_of
 from .records import Record, read_record
 from .runs import Run
 
@@ -43,7 +43,7 @@ def make_plan(
     runs: Iterable[Run], folder: Path, data_dir: Folder = None, check_data: bool = True
 ) -> Plan:
     """Compare `runs` with the records in `folder`."""
-    forget()
+    clear_caches()
     plan = Plan()
     for run in distinct(runs):
         if (record := read_record(run, folder)) is None:
@@ -79,7 +79,7 @@ def run_grid(
     recompute: bool = False,
     progress: bool = True,
 ) -> dict[Run, str]:
-    """Do the runs that lack a true record in `folder`. Returns why each failure failed."""
+    """Do the runs that lack a valid record in `folder`. Returns why each failure failed."""
     folder = Path(folder)
     plan = make_plan(runs, folder, data_dir, check_data=not recompute)
     to_do = distinct([*plan.to_do, *(plan.found if recompute else ())])

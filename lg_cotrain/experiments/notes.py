@@ -85,7 +85,9 @@ def _on_provenance(results: Results) -> Iterator[str]:
         shots = run.uses_teacher and isinstance(run.teacher, LLM) and run.teacher.shots
         rows = run.dataset, run.n_labels, run.seed, run.imbalance, run.score_on, shots
         copies[rows].add(record["data"]["fingerprint"])
-    if mixed := sorted({rows[0] for rows, prints in copies.items() if len(prints) > 1}):
+    if mixed := sorted(
+        {rows[0] for rows, fingerprints in copies.items() if len(fingerprints) > 1}
+    ):
         yield (
             f"WARNING: these records come from different copies of {', '.join(mixed)}. "
             "Run the table again."
@@ -111,8 +113,10 @@ def notes_on(results: Results) -> list[str]:
         notes.append(
             "Sup (full) trains on the labelled rows and the pool, all with gold labels."
         )
-    said = {note for record in results.found.values() for note in record["notes"]}
+    recorded = {note for record in results.found.values() for note in record["notes"]}
     remarks = (
-        sorted(said) if len(said) <= 3 else ["Each record holds its run's own notes."]
+        sorted(recorded)
+        if len(recorded) <= 3
+        else ["Each record holds its run's own notes."]
     )
     return [*notes, *_on_data(results), *remarks]

@@ -33,7 +33,7 @@ def _recipe(scale: Scale, **settings: Any) -> GuidedCoTrain:
     return method.on(encoder=ROBERTA) if scale.name == "paper" else method
 
 
-def _contest(scale: Scale) -> list[Line]:
+def _main_lines(scale: Scale) -> list[Line]:
     return [
         _line("Labelled only", scale.method("supervised")),
         _line("The LLM", None),
@@ -45,35 +45,37 @@ def _contest(scale: Scale) -> list[Line]:
 # %% ../../nbs/api/experiments/our_tables.ipynb #3685d4fa
 def humaid(scale: Scale) -> TableSpec:
     """Five events, with five labels per class."""
-    lines = [line for line in _contest(scale) if line.method]
+    lines = [line for line in _main_lines(scale) if line.method]
     return TableSpec(scale, lines, columns_of(scale, HUMAID_EVENTS))
 
 
 def benchmarks(scale: Scale) -> TableSpec:
     """The five benchmarks at their smaller budgets."""
     names = "imdb", "ag_news", "amazon_review", "yahoo_answers", "yelp_review"
-    return TableSpec(scale, _contest(scale), columns_of(scale, names, budgets=1))
+    return TableSpec(scale, _main_lines(scale), columns_of(scale, names, budgets=1))
 
 
 def other_tasks(scale: Scale) -> TableSpec:
     """Pairs and multiple choice, on which the recipe was not designed."""
     columns = columns_of(scale, ["qqp", "mnli", "swag"], budgets=1)
-    return TableSpec(scale, _contest(scale), columns)
+    return TableSpec(scale, _main_lines(scale), columns)
 
 # %% ../../nbs/api/experiments/our_tables.ipynb #d41eac9b
 def bad_teachers(scale: Scale) -> TableSpec:
-    """Teachers that know nothing, on balanced and on long-tailed data."""
-    floors = {"Labelled only": scale.method("supervised")}
+    """Uninformative teachers, on balanced and on long-tailed data."""
+    baselines = {"Labelled only": scale.method("supervised")}
     students: dict[str, Method] = {"Default": _recipe(scale)}
     if scale.name == "slim":
         summary = scale.summary.replace("one seed", "three seeds")
         scale = replace(scale, seeds=(0, 1, 2), summary=summary)
-        floors["Labelled only, every layer"] = Supervised().on(max_length=SLIM_TOKENS)
-        floors["Labelled only, frozen"] = Supervised().on(frozen=True)
+        baselines["Labelled only, every layer"] = Supervised().on(
+            max_length=SLIM_TOKENS
+        )
+        baselines["Labelled only, frozen"] = Supervised().on(frozen=True)
     else:
         students["Distil"] = scale.method("distil")
     teachers = {"real": scale.teacher, "random": "random", "collapsed": "collapsed"}
-    lines = [_line(label, method, recipe="usb") for label, method in floors.items()]
+    lines = [_line(label, method, recipe="usb") for label, method in baselines.items()]
     lines += [
         _line(f"{label}, {name} teacher", method, teacher=teacher, recipe="usb")
         for name, teacher in teachers.items()

@@ -11,6 +11,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import pandas as pd
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
@@ -30,6 +31,12 @@ class Entry:
     best: bool = False
     significant: bool = False
 
+    @property
+    def text(self) -> str:
+        spread = f" ± {self.std}" if self.std else ""
+        remark = f" ({self.remark})" if self.remark else ""
+        return f"{self.value}{spread}{'†' * self.significant}{remark}"
+
 
 @dataclass(frozen=True)
 class Section:
@@ -41,16 +48,17 @@ class Section:
     def heading(self) -> str:
         return f"{'Published' if self.published else 'Ours'}: {self.title}"
 
-    def grid(
-        self, escape: Callable[[str], str], show: Callable[[Entry], str]
-    ) -> list[list[str]]:
-        """The header and the rows, each in order of first appearance."""
-        cells = {(entry.row, entry.column): show(entry) for entry in self.entries}
-        rows, columns = (dict.fromkeys(key[k] for key in cells) for k in (0, 1))
-        body = [
-            [escape(row), *(cells.get((row, c), "") for c in columns)] for row in rows
-        ]
-        return [["", *map(escape, columns)], *body]
+    def frame(
+        self, escape: Callable[[str], str] = str, bold: str = "%s"
+    ) -> pd.DataFrame:
+        """The cells as text, with rows and columns in order of first appearance."""
+        rows = dict.fromkeys(escape(e.row) for e in self.entries)
+        columns = dict.fromkeys(escape(e.column) for e in self.entries)
+        frame = pd.DataFrame("", list(rows), list(columns))
+        for e in self.entries:
+            text = escape(e.text)
+            frame.at[escape(e.row), escape(e.column)] = bold % text if e.best else text
+        return frame
 
 
 @dataclass(frozen=True)
@@ -61,25 +69,19 @@ class Page:
     notes: list[str] = field(default_factory=list)
     figure: Figure | None = None
 
-
-def _words(entry: Entry) -> str:
-    spread = f" ± {entry.std}" if entry.std else ""
-    remark = f" ({entry.remark})" if entry.remark else ""
-    return f"{entry.value}{spread}{'†' * entry.significant}{remark}"
-
 # %% ../../nbs/api/experiments/pages.ipynb #79dbeca6
 def _escape_markdown(text: str) -> str:
-    return re.sub(r"([\\|*<])", r"\\\1", text).replace("\n", "<br>")
+    text = re.sub(r"([\\|*<])", r"\\\1", text)
+    return text.replace("\n", "<br>").replace(" ± ", "\u00a0±\u00a0")
 
 
-def markdown_table(section: Section) -> str:
-    def show(entry: Entry) -> str:
-        text = _escape_markdown(_words(entry)).replace(" ± ", "\u00a0±\u00a0")
-        return f"**{text}**" if entry.best else text
-
-    header, *body = section.grid(_escape_markdown, show)
-    lines = [header, ["---"] * len(header), *body]
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+def markdown_table(table: Section | pd.DataFrame) -> str:
+    """A section, or a frame whose cells are already Markdown."""
+    if isinstance(table, Section):
+        table = table.frame(_escape_markdown, "**%s**")
+    return str(
+        table.to_markdown(tablefmt="github", stralign=None, disable_numparse=True)
+    )
 
 
 def as_markdown(page: Page, image: str | None = None) -> str:
@@ -107,23 +109,15 @@ _LATEX = str.maketrans(
 )
 
 
-def _latex_table(section: Section) -> list[str]:
-    def show(entry: Entry) -> str:
-        text = _words(entry).translate(_LATEX)
-        return rf"\textbf{{{text}}}" if entry.best else text
-
-    header, *body = section.grid(lambda text: text.translate(_LATEX), show)
-    prose = {entry.column for entry in section.entries if "\n" in entry.value}
-    kinds = "".join(
-        r"p{0.7\linewidth}" if name in prose else "r" for name in header[1:]
+def _latex_table(section: Section) -> str:
+    frame = section.frame(lambda text: text.translate(_LATEX), r"\textbf{%s}")
+    wraps = frame.map(lambda cell: r"\newline" in cell).any()
+    kinds = "".join(r"p{0.7\linewidth}" if wrap else "r" for wrap in wraps)
+    return (
+        rf"\par\medskip\textit{{{section.heading.translate(_LATEX)}}}\par\smallskip"
+        "\n\\begin{adjustbox}{max width=\\linewidth}"
+        rf"{frame.to_latex(column_format='l' + kinds).strip()}\end{{adjustbox}}"
     )
-    first, *rest = (" & ".join(cells) + r" \\" for cells in [header, *body])
-    return [
-        rf"\par\medskip\textit{{{section.heading.translate(_LATEX)}}}\par\smallskip",
-        rf"\begin{{adjustbox}}{{max width=\linewidth}}\begin{{tabular}}{{l{kinds}}}",
-        *(r"\toprule", first, r"\midrule", *rest, r"\bottomrule"),
-        r"\end{tabular}\end{adjustbox}",
-    ]
 
 
 def as_latex(page: Page) -> str:
@@ -132,7 +126,7 @@ def as_latex(page: Page) -> str:
     lines = [
         r"\begin{table*}\centering\small",
         rf"\caption{{{caption.translate(_LATEX)}}}",
-        *(line for section in page.sections for line in _latex_table(section)),
+        *map(_latex_table, page.sections),
         rf"\par\medskip\parbox{{\linewidth}}{{\footnotesize {notes}}}",
         r"\end{table*}",
     ]
@@ -150,32 +144,14 @@ def write_page(page: Page, stem: Path) -> None:
     write_text(
         stem.with_suffix(".md"), as_markdown(page, image.name if page.figure else None)
     )
-    header = [
-        "source",
-        "section",
-        "row",
-        "column",
-        "value",
-        "std",
-        "remark",
-        "significant",
-    ]
-    scale = page.scale.partition(":")[0].strip("`")
+    names = ["row", "column", "value", "std", "remark", "significant"]
+    ours = f"ours, {page.scale.partition(':')[0].strip('`')} scale"
     rows = (
-        [
-            "published" if s.published else f"ours, {scale} scale",
-            s.title,
-            e.row,
-            e.column,
-            e.value,
-            e.std,
-            e.remark,
-            e.significant,
-        ]
+        ["published" if s.published else ours, s.title, *(getattr(e, n) for n in names)]
         for s in page.sections
         for e in s.entries
     )
-    write_table(stem.with_suffix(".csv"), header, rows)
+    write_table(stem.with_suffix(".csv"), ["source", "section", *names], rows)
     if page.figure is None:
         write_text(stem.with_suffix(".tex"), as_latex(page))
         return

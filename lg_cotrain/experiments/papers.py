@@ -39,7 +39,7 @@ from lg_cotrain.experiments.results import (
     title_of,
 )
 from .scales import Scale
-from .sheet import group_accuracies, judgements
+from .sheet import annotator_scores, group_accuracies
 from ..llm.prompts import SHOTS_PER_CLASS
 
 # %% ../../nbs/api/experiments/papers.ipynb #4aebe88b
@@ -96,21 +96,15 @@ def label_skew(results: Results) -> Page:
         for record in results.records(line, column):
             most, least = (f(record["details"]["label_counts"]) for f in (max, min))
             skew = f"{most / least:.2f}" if least else "infinite"
-            values = [
-                str(most),
-                str(least),
-                skew,
-                f"{100 * record['metrics']['error']:.2f}",
-            ]
+            error = f"{100 * record['metrics']['error']:.2f}"
+            values = [str(most), str(least), skew, error]
         names = "Most", "Least", "Skew", "Error (%)"
         entries += [
             Entry(title_of(column.dataset), *cell)
             for cell in zip(names, values, strict=True)
         ]
-    cells, columns = (
-        published("4"),
-        {name: name.lower() for name in ("Most", "Least", "Skew")},
-    )
+    cells = published("4")
+    columns = {name: name.lower() for name in ("Most", "Least", "Skew")}
     theirs = published_notes(
         cells, cells["dataset"].map(title_of), columns, "Phi-3 zero-shot"
     )
@@ -146,13 +140,8 @@ def prompts(results: Results) -> Page:
         task = BENCHMARKS[name].task
         text = llm.prompt(name, task).render(rows[task.kind], seq2seq="t5" in llm.model)
         entries.append(Entry(title_of(name), "Zero-shot prompt", text))
-        entries.append(
-            Entry(
-                title_of(name),
-                "Shots per class at paper scale",
-                str(SHOTS_PER_CLASS[name]),
-            )
-        )
+        shots = str(SHOTS_PER_CLASS[name])
+        entries.append(Entry(title_of(name), "Shots per class at paper scale", shots))
     note = (
         "The wording is ours; the order (text, task, classes) is the paper's. A chat "
         "model's own template is applied on top."
@@ -166,11 +155,11 @@ def prompts(results: Results) -> Page:
 
 # %% ../../nbs/api/experiments/papers.ipynb #da3c10cf
 def _reductions(scale: Scale) -> list[str]:
-    if scale.rivals_pool_size is None:
+    if scale.compared_pool_size is None:
         return []
-    llm = scale.rivals[0]
+    llm = scale.compared_llms[0]
     return [
-        f"This table is smaller than its scale. The pool has {scale.rivals_pool_size} "
+        f"This table is smaller than its scale. The pool has {scale.compared_pool_size} "
         f"rows, texts are cut to {llm.max_text_tokens} tokens for the LLM, and a "
         f"few-shot prompt holds {llm.shots} example per class, cut to {llm.shot_words} "
         "words. With so small a pool the gold labels count for much more than the "
@@ -180,19 +169,22 @@ def _reductions(scale: Scale) -> list[str]:
 
 
 def other_llms(results: Results) -> Page:
-    slip = (
+    misprint = (
         "The published table heads IMDB's second column 40, over the results that its "
         "table 1 gives for 100."
     )
     return _errors(
-        7, "Other LLMs, zero-shot and few-shot", *_reductions(results.table.scale), slip
+        7,
+        "Other LLMs, zero-shot and few-shot",
+        *_reductions(results.table.scale),
+        misprint,
     )(results)
 
 # %% ../../nbs/api/experiments/papers.ipynb #7e1e1448
 def setting_of(cost: Record) -> str:
     """The hardware of a run, and whether the run had it to itself."""
-    starved = "(cpu" in cost["hardware"] and cost["cpu_seconds"] < 0.8 * cost["seconds"]
-    shared = cost["sharing"] > 1 or starved
+    waited = "(cpu" in cost["hardware"] and cost["cpu_seconds"] < 0.8 * cost["seconds"]
+    shared = cost["sharing"] > 1 or waited
     return f"{cost['hardware']}, {'shared with other work' if shared else 'one run at a time'}"
 
 
@@ -250,21 +242,14 @@ def _weights(
     def page(results: Results) -> Page:
         (line,), entries = results.table.lines, []
         for column in results.table.columns:
-            planned, gaps = (
-                len(results.cells[line, column]),
-                pooled(results, column, "gap"),
-            )
+            planned = len(results.cells[line, column])
+            gaps = pooled(results, column, "gap")
             for name, metric in {
                 "LLM right (%)": "teacher_pool_accuracy",
                 "Weight AUROC (%)": "weight_auroc",
             }.items():
-                entries.append(
-                    Entry(
-                        heading(column),
-                        name,
-                        *summary(results.values(line, column, metric), planned),
-                    )
-                )
+                shown = summary(results.values(line, column, metric), planned)
+                entries.append(Entry(heading(column), name, *shown))
             if gaps.any():
                 edges = np.linspace(-1, 1, len(gaps) + 1)
                 size = np.average(np.abs(edges[1:] + edges[:-1]) / 2, weights=gaps)
@@ -356,7 +341,7 @@ def pseudo_labels(results: Results, sheet: Path | None = None) -> Page:
     }
     sections = [
         group_accuracies(results),
-        judgements(results, sheet),
+        annotator_scores(results, sheet),
         _stated(".* samples", columns),
     ]
     note = (

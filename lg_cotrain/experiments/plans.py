@@ -30,13 +30,8 @@ def published_hours(runs: list[Run]) -> dict[Run, float]:
         method, copies = run.method, 1
         if isinstance(method, Ensemble):
             copies, method = method.runs, method.member
-        family = (
-            "USB SSL"
-            if run.uses_strong
-            else families.get(method.name)
-            if method
-            else None
-        )
+        name = method.name if method else ""
+        family = "USB SSL" if run.uses_strong else families.get(name)
         if each := hours.get((family, run.dataset)):
             known[run] = copies * float(each)
     return known
@@ -83,12 +78,11 @@ def _settings(run: Run) -> str:
         parts.append(
             f"{design.encoder}{' (frozen)' * design.frozen}, {design.max_length} tokens"
         )
-        for name, value in vars(getattr(method, "member", method)).items():
+        member = getattr(method, "member", method)
+        steps = getattr(member, "steps_per_epoch", None)
+        for name, value in vars(member).items():
             if isinstance(value, Schedule):
                 rate = value.frozen_rate if design.frozen else value.learning_rate
-                steps = getattr(
-                    getattr(method, "member", method), "steps_per_epoch", None
-                )
                 length = (
                     f"{value.epochs * steps:,} steps"
                     if steps

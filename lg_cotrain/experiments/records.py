@@ -107,19 +107,19 @@ def pseudo_label_groups(dynamics: pd.DataFrame, gold: Ints, n_classes: int) -> R
     return groups
 
 # %% ../../nbs/api/experiments/records.ipynb #99cf0642
-def _study(
+def _pool_diagnostics(
     run: Run, data: TrainingData, split: Split, dynamics: pd.DataFrame | None
 ) -> tuple[dict[str, float], Record]:
-    """What the hidden labels say about the teacher, the weights and the pseudo-labels."""
+    """The teacher, the weights and the pseudo-labels, scored on the pool's gold labels."""
     metrics, details = {}, {}
     columns = () if dynamics is None else dynamics.columns
     if data.llm is not None:
         is_right = data.llm.labels == split.pool.labels
         metrics["teacher_pool_accuracy"] = float(is_right.mean())
         if dynamics is not None and "weight" in columns:
-            weighed = dynamics["weight"].notna().to_numpy()
+            has_weight = dynamics["weight"].notna().to_numpy()
             metrics["weight_auroc"] = weight_auroc(
-                dynamics["weight"][weighed], is_right[weighed]
+                dynamics["weight"][has_weight], is_right[has_weight]
             )
             if run.details and "weight_2" in columns:
                 details = weight_histograms(dynamics, is_right)
@@ -158,7 +158,7 @@ def _outcome(run: Run, split: Split, data_dir: Folder, device: str | None) -> Re
     probabilities = model.probabilities(split.test.rows)
     metrics = score(split.test.labels, probabilities.argmax(axis=1))
     metrics["ece"] = expected_calibration_error(split.test.labels, probabilities)
-    more, details = _study(run, data, split, fitted.dynamics)
+    more, details = _pool_diagnostics(run, data, split, fitted.dynamics)
     outcome = {
         "metrics": metrics | more,
         "notes": list(fitted.notes),

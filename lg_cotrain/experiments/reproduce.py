@@ -192,8 +192,8 @@ def show(pages: list[Page], failures: Mapping[Run, str]) -> None:
     for run, cause in failures.items():
         causes[cause].append(run.name)
     if causes:
-        told = (
+        messages = (
             f"{len(names)} failed, such as {names[0]}: {cause}"
             for cause, names in causes.items()
         )
-        raise InputError("Not every run finished.\n" + "\n".join(told))
+        raise InputError("Not every run finished.\n" + "\n".join(messages))

@@ -106,15 +106,15 @@ def _marks(
         if line.ranked
     }
     means = {line: round(float(values.mean()), 6) for line, values in losses.items()}
-    rivals = [line for line in losses if not line.proposed]
-    if len(losses) < 2 or not rivals or np.isnan(list(means.values())).any():
+    baselines = [line for line in losses if not line.proposed]
+    if len(losses) < 2 or not baselines or np.isnan(list(means.values())).any():
         return set(), set()
-    rival = min(rivals, key=means.__getitem__)
+    baseline = min(baselines, key=means.__getitem__)
     daggers = {
         line
         for line in losses
-        if means[line] < means[rival]
-        and paired_t_test(losses[line], losses[rival]) < 0.05
+        if means[line] < means[baseline]
+        and paired_t_test(losses[line], losses[baseline]) < 0.05
     }
     return {line for line in losses if means[line] == min(means.values())}, daggers
 

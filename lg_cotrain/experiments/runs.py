@@ -99,9 +99,7 @@ class Run:
     imbalance: float = 1
     recipe: Recipe = "lg_cotrain"  # how a long tail is cut
     reveal_pool: bool = False  # train on the pool's gold labels too
-    llm_on_gold: int | None = (
-        0  # labelled rows that the teacher is asked about; None: all
-    )
+    llm_on_gold: int | None = 0  # labelled rows that the teacher is given; None: all
     score_on: Part = "test"  # "dev" rows are then withheld from training
     details: bool = False  # also record what the figures need
 
@@ -134,9 +132,8 @@ class Run:
         elif isinstance(self.teacher, LLM):  # real class names are in the fingerprint
             del found["teacher"]["LLM"]["url"]
             task = Task(SAMPLES.get(self.dataset, "single"), ("a", "b"))
-            found["prompt"] = digest(plain(self.teacher.prompt(self.dataset, task)))[
-                :12
-            ]
+            prompt = self.teacher.prompt(self.dataset, task)
+            found["prompt"] = digest(plain(prompt))[:12]
         return found
 
     @property

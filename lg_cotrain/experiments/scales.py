@@ -15,7 +15,7 @@ from ..data.benchmarks import HUMAID_EVENTS
 from ..data.catalogue import BENCHMARKS
 from ..data.translate import BackTranslation
 from ..errors import require_one_of
-from .runs import LLM, SAMPLES, Run
+from .runs import LLM, SAMPLES, Run, StandIn
 from ..methods.base import Method
 from ..methods.consistency import Consistency
 from ..methods.ensemble import Ensemble
@@ -89,7 +89,7 @@ class Scale:
     teacher: LLM = LLM()
     augmenter: Augmenter = WordNoise()
     # Table 7 compares LLMs, and so labels each of its pools six times.
-    rivals: tuple[LLM, ...] = tuple(
+    compared_llms: tuple[LLM, ...] = tuple(
         LLM(model, max_text_tokens=48, shots=1, shot_words=16)
         for model in (
             "google/flan-t5-small",
@@ -97,7 +97,7 @@ class Scale:
             "HuggingFaceTB/SmolLM2-135M-Instruct",
         )
     )
-    rivals_pool_size: int | None = 120
+    compared_pool_size: int | None = 120
     short: bool = False  # whether methods are `shortened`
 
     def method(self, name: str) -> Method:
@@ -128,38 +128,23 @@ class Scale:
             method = rescheduled(method, _brief)
         elif method is not None:
             method = _published_for(method, dataset)
-        if dataset in HUMAID_EVENTS:  # whole, with the GPT-4o labels that come with it
-            return Run(
-                dataset,
-                n_labels,
-                seed,
-                method,
-                "supplied",
-                self.augmenter,
-                None,
-                None,
-                None,
-            )
+        teacher: LLM | StandIn = self.teacher
         sizes = self.pool_size, self.dev_size, self.test_size
-        if dataset == "codah":  # it has only 2,200 training rows
+        if dataset in HUMAID_EVENTS:  # whole, with the GPT-4o labels that come with it
+            teacher, sizes = "supplied", (None, None, None)
+        elif dataset == "codah":  # it has only 2,200 training rows
             sizes = 1000, 100, self.test_size
-        return Run(
-            dataset, n_labels, seed, method, self.teacher, self.augmenter, *sizes
-        )
+        return Run(dataset, n_labels, seed, method, teacher, self.augmenter, *sizes)
 
     def served(self, urls: Mapping[str, str]) -> "Scale":
         """The same scale, with the LLMs in `urls` (model id to address) on servers."""
+        llms = self.teacher, *self.compared_llms
         for model in urls:
-            require_one_of(
-                "LLM",
-                model,
-                dict.fromkeys(llm.model for llm in (self.teacher, *self.rivals)),
-            )
-        teacher, *rivals = (
-            replace(llm, url=urls.get(llm.model))
-            for llm in (self.teacher, *self.rivals)
+            require_one_of("LLM", model, dict.fromkeys(llm.model for llm in llms))
+        teacher, *compared_llms = (
+            replace(llm, url=urls.get(llm.model)) for llm in llms
         )
-        return replace(self, teacher=teacher, rivals=tuple(rivals))
+        return replace(self, teacher=teacher, compared_llms=tuple(compared_llms))
 
 # %% ../../nbs/api/experiments/scales.ipynb #33ad9f4a
 _PAPER_LLMS = tuple(
@@ -180,8 +165,8 @@ SCALES = {
         pool_size=20,
         dev_size=8,
         test_size=12,
-        rivals=(LLM(shots=1, shot_words=4),),
-        rivals_pool_size=8,
+        compared_llms=(LLM(shots=1, shot_words=4),),
+        compared_pool_size=8,
     ),
     "frozen": Scale(
         "frozen", f"frozen MiniLM with a trained head; {_SIZES}", frozen=True
@@ -205,8 +190,8 @@ SCALES = {
         test_size=None,
         teacher=replace(_PAPER_LLMS[0], shots=0, shot_words=None),
         augmenter=BackTranslation(),
-        rivals=_PAPER_LLMS,
-        rivals_pool_size=None,
+        compared_llms=_PAPER_LLMS,
+        compared_pool_size=None,
     ),
 }
 

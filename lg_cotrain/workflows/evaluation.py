@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy.stats import binomtest
+from sklearn.metrics import confusion_matrix, precision_recall_fscore_support
 
 from ..data.tasks import UNKNOWN, Floats, Ints
 from ..metrics import macro_f1_interval, score, wilson_interval
@@ -44,18 +45,20 @@ class Evaluation:
 
     def confusion(self) -> Ints:
         """Counts by true class (down) and prediction (across; last, no answer)."""
-        counts = np.zeros((len(self.classes), len(self.classes) + 1), dtype=np.int64)
-        np.add.at(counts, (self.gold, self.predicted), 1)
-        return counts
+        labels = [*range(len(self.classes)), UNKNOWN]
+        counts: Ints = confusion_matrix(self.gold, self.predicted, labels=labels)
+        return counts[:-1]
 
     def per_class(self) -> pd.DataFrame:
         """Precision, recall and F1 of each class; NaN where nothing was counted."""
-        counts = self.confusion()
-        hits = pd.Series(counts.diagonal())
-        rows, said = counts.sum(axis=1), counts.sum(axis=0)[:-1]
-        figures = {"precision": hits / said, "recall": hits / rows}
-        figures["f1"] = 2 * hits / (rows + said)
-        return pd.DataFrame({"class": self.classes, "rows": rows, **figures})
+        *scores, rows = precision_recall_fscore_support(
+            self.gold,
+            self.predicted,
+            labels=range(len(self.classes)),
+            zero_division=np.nan,
+        )
+        named = dict(zip(("precision", "recall", "f1"), scores, strict=True))
+        return pd.DataFrame({"class": self.classes, "rows": rows.astype(int), **named})
 
 # %% ../../nbs/api/workflows/evaluation.ipynb #11265501
 def verdict(ours: Evaluation, other: Evaluation, others_name: str) -> str:
