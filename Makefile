@@ -36,6 +36,9 @@ outputs: export  ## run the notebooks, or those in NOTEBOOKS, and save what they
 	$(BIN)/python scripts/refresh_outputs.py $(NOTEBOOKS)
 	$(BIN)/nbdev-clean
 
+docs: $(VENV)/.dev  ## the site, in _site/, from the saved outputs; needs Quarto on PATH
+	$(BIN)/python scripts/build_docs.py
+
 lab: $(VENV)/.package  ## read and run the notebooks
 	$(BIN)/pip install -q $(PINS) -e '.[notebooks]'
 	$(BIN)/jupyter lab nbs
