@@ -250,6 +250,9 @@ def main() -> None:
     if subprocess.run(["quarto", "render", "--no-execute"], cwd=STAGE).returncode:
         sys.exit("Quarto failed.")
     shutil.move(STAGE / "_site", SITE)
+    for path in SITE.rglob("*.html"):  # Chromium draws a combining tilde off centre
+        html = path.read_text(encoding="utf-8")
+        path.write_text(html.replace(">\u0303</mo>", ">~</mo>"), encoding="utf-8")
     (SITE / "index.html").write_text(REDIRECT, encoding="utf-8")
     if problems := list(check(SITE)):
         sys.exit("\n".join(problems))
