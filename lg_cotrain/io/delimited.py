@@ -33,8 +33,9 @@ def encoding_of(path: Path) -> str:
     with path.open("rb") as file:
         start = file.read(_BYTES_EXAMINED).splitlines(keepends=True)
     telling = [line for line in start if not line.isascii() or b"\0" in line][:2000]
-    names = _ENCODINGS.split()
-    found = chardet.detect(b"".join(telling), include_encodings=names)["encoding"] or ""
+    plain = [line for line in start[:3] if line not in telling]  # shows the language
+    sample, names = b"".join(telling + plain), _ENCODINGS.split()
+    found = chardet.detect(sample, include_encodings=names)["encoding"] or ""
     if found.lower().startswith("utf"):
         return found
     return (
