@@ -26,12 +26,15 @@ import typer
 from lg_cotrain.cartography.dynamics import Dynamics
 from lg_cotrain.data.benchmarks import load_benchmark
 from lg_cotrain.data.splits import make_split
+from lg_cotrain.data.tasks import Examples, Task
 from lg_cotrain.hardware import describe, fast_dtype, pick_device, pretrained
 from lg_cotrain.llm.labeler import Labeler
 from lg_cotrain.llm.prompts import benchmark_prompt
 from lg_cotrain.methods.base import Answers, Method, TrainingData, train
 from lg_cotrain.methods.label_model import fit_label_model
+from lg_cotrain.methods.label_sources import llm_source
 from lg_cotrain.methods.lg_cotrain import LGCoTrain
+from lg_cotrain.methods.recipe import encoder_sources
 from lg_cotrain.methods.registry import get_method
 from lg_cotrain.methods.supervised import PAPER_NETWORK
 from lg_cotrain.methods.weights import raw_weights, rescale
@@ -121,8 +124,14 @@ def label_model(rows: int = 500_000, width: int = 384, n_classes: int = 4) -> Re
     rng, before = np.random.default_rng(0), peak_megabytes()
     gold = np.arange(10 * n_classes) % n_classes
     vectors = rng.random((rows + len(gold), width), dtype=np.float32)
-    said, began = Answers(rng.integers(n_classes, size=rows)), time.perf_counter()
-    fit_label_model(vectors, said, Answers(gold), gold, n_classes)
+    task = Task("single", tuple(map(str, range(n_classes))))
+    data = TrainingData(task, Examples([("",)] * len(gold), gold), [])
+    said, began = (
+        Answers(rng.integers(n_classes, size=len(vectors))),
+        time.perf_counter(),
+    )
+    llm, names = llm_source(said, n_classes), vectors[:n_classes].copy()
+    fit_label_model([llm, *encoder_sources(data, vectors, names, llm, 10)], gold)
     return cost(rows, began, before)
 
 

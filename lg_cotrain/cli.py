@@ -5,8 +5,9 @@
 # %% auto #0
 __all__ = ['app', 'File', 'Model', 'OutFile', 'OutFolder', 'Text', 'Label', 'Sheet', 'Classes', 'Device', 'Overwrite', 'Quiet',
            'Address', 'KeyVariable', 'Describe', 'Shots', 'Concurrency', 'Timeout', 'MaxAnswerTokens', 'ExtraBody',
-           'MaxTextTokens', 'MaxRequests', 'PilotOnly', 'LocalOrServed', 'LLMColumn', 'MethodName', 'Encoder', 'Frozen',
-           'Preset', 'Seed', 'Dev', 'Test', 'demo', 'inspect', 'label', 'train', 'predict', 'export', 'main']
+           'MaxTextTokens', 'MaxRequests', 'PilotOnly', 'LocalOrServed', 'LLMColumn', 'MethodName', 'Encoder', 'Effort',
+           'NoLLM', 'Frozen', 'Preset', 'Seed', 'Dev', 'Test', 'demo', 'inspect', 'label', 'train', 'predict', 'export',
+           'main']
 
 # %% ../nbs/api/cli.ipynb #19e787a5
 import csv
@@ -78,7 +79,7 @@ KeyVariable = Annotated[
 ]
 Describe = Annotated[
     list[str] | None,
-    Option(metavar="CLASS=WORDS", help="Explain a class to the LLM; repeatable."),
+    Option(metavar="CLASS=WORDS", help="Explain a class; repeatable."),
 ]
 Shots = Annotated[
     int, Option(min=0, metavar="N", help="Labelled rows per class to show the LLM.")
@@ -155,7 +156,7 @@ def _llm(
 
 # %% ../nbs/api/cli.ipynb #6c6c966c
 def _conclude(report: "Report | None", out: Path, quiet: bool) -> None:
-    from lg_cotrain.workflows.findings import summary
+    from lg_cotrain.workflows.conclusions import summary
 
     if report is not None and not quiet:
         print(f"\n{summary(report.findings)}\n")
@@ -275,6 +276,15 @@ MethodName = Annotated[
 Encoder = Annotated[
     str | None, Option(metavar="ID", help="A Hugging Face id or folder.")
 ]
+Effort = Annotated[
+    str | None,
+    Option(
+        metavar="LEVEL", help="quick, standard or best; by default best only on a GPU."
+    ),
+]
+NoLLM = Annotated[
+    bool, Option("--no-llm", help="Learn from labels and class names alone.")
+]
 Frozen = Annotated[bool, Option("--frozen", help="Train only a head, in seconds.")]
 Preset = Annotated[str, Option(metavar="NAME", help="default or paper.")]
 Seed = Annotated[
@@ -300,6 +310,7 @@ def train(
     dev: Dev = None,
     llm: LocalOrServed = None,
     llm_label: LLMColumn = None,
+    no_llm: NoLLM = False,
     endpoint: Address = None,
     key_variable: KeyVariable = None,
     concurrency: Concurrency = None,
@@ -312,6 +323,7 @@ def train(
     max_requests: MaxRequests = None,
     pilot: PilotOnly = False,
     method: MethodName = "lg_cotrain",
+    effort: Effort = None,
     encoder: Encoder = None,
     frozen: Frozen = False,
     preset: Preset = "default",
@@ -320,8 +332,10 @@ def train(
     overwrite: Overwrite = False,
     quiet: Quiet = False,
 ) -> None:
-    """Train on a file in which only a few rows have a label."""
-    if llm_label and (llm or endpoint or describe or shots):
+    """Train on a file in which a few rows have a label, or none."""
+    if no_llm and (llm or endpoint or shots or llm_label):
+        raise InputError("--no-llm uses no LLM: leave out the options that name one.")
+    if llm_label and (llm or endpoint or shots):
         raise InputError(
             "--llm-label replaces the LLM: leave out --llm and its options."
         )
@@ -343,7 +357,7 @@ def train(
     )
     classifier = TextClassifier(
         method,
-        teacher,
+        None if no_llm else teacher,
         preset,
         seed,
         encoder,
@@ -351,6 +365,7 @@ def train(
         frozen,
         device=device,
         progress=not quiet,
+        effort=effort,
     )
     columns = Columns(text or (), label, llm_label, sheet)
     asking = Asking(

@@ -53,10 +53,10 @@ def model_identity(model: str | Path) -> object:
 # %% ../nbs/api/storage.ipynb #f5471f55
 def require_format(found: object, known: int, where: object) -> None:
     """Refuse stored data whose format version this release cannot read."""
-    if found != known:
+    if found not in range(1, known + 1):
         raise InputError(
             f"{where} has format version {found!r}, but this release of lg_cotrain "
-            f"reads version {known}. Upgrade lg_cotrain to open it."
+            f"reads versions up to {known}. Upgrade lg_cotrain to open it."
         )
 
 # %% ../nbs/api/storage.ipynb #02cb658c

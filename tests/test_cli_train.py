@@ -15,8 +15,8 @@ from lg_cotrain.cli import main
 from lg_cotrain.data.samples import load_tickets
 from lg_cotrain.io.writing import write_table
 from lg_cotrain.workflows import predict, train
+from lg_cotrain.workflows.conclusions import summary
 from lg_cotrain.workflows.demo import demo
-from lg_cotrain.workflows.findings import summary
 
 TICKETS = load_tickets()
 SCRIPT = "<script>alert(1)</script> I was charged twice"

@@ -28,6 +28,7 @@ def links(path):
     if path.suffix == ".ipynb":
         prose = (cell for cell in cells(path) if cell["cell_type"] == "markdown")
         text = "\n".join("".join(cell["source"]) for cell in prose)
+    text = re.sub(r"`[^`\n]*`", "", text)  # code can look like a link
     targets = re.findall(r"\]\((?!https?:)([^)#\s]+)", text)
     return {(path.parent / target).resolve() for target in targets}
 

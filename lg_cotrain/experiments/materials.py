@@ -134,6 +134,7 @@ def labeler_of(run: Run, llm: LLM, data_dir: Folder = None) -> Labeler:
         shots=shots,
         mode=llm.mode,
         max_text_tokens=llm.max_text_tokens,
+        both_ends=False,  # as in the papers
     )
 
 # %% ../../nbs/api/experiments/materials.ipynb #a549e809

@@ -76,9 +76,8 @@ def _on_provenance(results: Results) -> Iterator[str]:
         for run, record in results.found.items()
     ):
         yield (
-            f"{stale:,} runs of the default recipe were recorded with three parts that it no "
-            "longer has: reweighted principal components, bias correction and sharpened "
-            "targets. Running the table replaces them."
+            f"{stale:,} runs of the default recipe were recorded with its form in release "
+            "0.1.0, which had another label model. Running the table replaces them."
         )
     copies = defaultdict(set)
     for run, record in results.found.items():

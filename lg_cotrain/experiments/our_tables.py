@@ -89,14 +89,13 @@ def ablation(scale: Scale) -> TableSpec:
     """The default recipe, with one thing changed at a time."""
     lines = {
         "Default recipe": _recipe(scale),
-        "without the label model": _recipe(scale, weigh=False),
-        "without label propagation": _recipe(scale, rounds=0),
+        "without the class names": _recipe(scale, names=False),
+        "without smoothing": _recipe(scale, neighbours=0),
         "with a second network": _recipe(scale, networks=2),
     }
     names = [*HUMAID_EVENTS, "imdb", "ag_news", "yahoo_answers", "yelp_review"]
     if scale.frozen:
         lines["without the LLM's scores"] = _recipe(scale, soft=False)
-        lines["without class balance"] = _recipe(scale, balance=0)
     else:
         whole = _recipe(scale, schedule=Schedule(epochs=3, min_steps=60))
         lines["with every layer trained"] = whole.on(trained_share=1)
@@ -104,7 +103,7 @@ def ablation(scale: Scale) -> TableSpec:
     held_out = {"score_on": "dev", "dev_size": min(1000, 5 * (scale.dev_size or 200))}
     rows = [_line(label, method, **held_out) for label, method in lines.items()]
     lines["without fine-tuning on gold"] = _recipe(scale, study_below=0)
-    again = ["without label propagation"]
+    again = ["without smoothing"]
     for label in [
         "Default recipe",
         *(again if scale.frozen else ["without fine-tuning on gold"]),

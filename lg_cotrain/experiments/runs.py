@@ -75,11 +75,20 @@ def as_released(settings: Any, changed: bool) -> Any:
     if not isinstance(settings, dict):
         return settings
     found = {name: as_released(value, changed) for name, value in settings.items()}
+    if found.get("pooling") == "own":
+        found["pooling"] = "mean"
     if "DynaMatch" in found:
         found["DynaMatch"] |= {"view_source": "dropout", "view_gap": 0.01}
     if changed and (recipe := found.get("GuidedCoTrain")):
-        temperature = {1: 0.7, 0.7: 1}.get(recipe["temperature"], recipe["temperature"])
+        schedule = recipe["schedule"][
+            "Schedule"
+        ]  # a changed default swaps with the old one
+        schedule["epochs"] = {2: 3, 3: 2}.get(schedule["epochs"], schedule["epochs"])
+        temperature = {0.85: 0.7, 0.7: 0.85}.get(
+            recipe["temperature"], recipe["temperature"]
+        )
         recipe |= {"correct_bias": True, "focus": 0.25, "temperature": temperature}
+        recipe |= {"weigh": True, "rounds": 2, "balance": 0.5}
     return found
 
 # %% ../../nbs/api/experiments/runs.ipynb #e3877085

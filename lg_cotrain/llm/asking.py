@@ -14,16 +14,16 @@ from itertools import islice
 from ..data.inputs import is_blank
 from ..data.tasks import Row
 from ..errors import InputError
-from .prompts import Job, fair_share
+from .prompts import Job, fair_share, shortened
 from .replies import Replies, Reply
 
 # %% ../../nbs/api/llm/asking.ipynb #d5e37b9f
 CHARACTERS_PER_TOKEN = 4
 
 
-def _shorten(row: Row, tokens: int) -> Row:
+def _shorten(row: Row, tokens: int, both_ends: bool = False) -> Row:
     cap = fair_share([len(part) for part in row], tokens * CHARACTERS_PER_TOKEN)
-    return tuple(part[:cap] for part in row)
+    return tuple(shortened(p, range(1, len(p) + 1), cap, both_ends) for p in row)
 
 # %% ../../nbs/api/llm/asking.ipynb #bae11ab3
 def _overlapped(
@@ -73,7 +73,10 @@ class RowByRow:
         """Each row's prompt, with long texts shortened."""
         job, limit = self.job, self.job.max_text_tokens
         shots = [(_shorten(row, limit), k) for row, k in job.shots]
-        return [job.prompt.render(_shorten(row, limit), shots) for row in rows]
+        return [
+            job.prompt.render(_shorten(row, limit, job.both_ends), shots)
+            for row in rows
+        ]
 
     def ask(self, rows: Sequence[Row]) -> Replies:
         """Yield each row's position and reply, as they become ready."""

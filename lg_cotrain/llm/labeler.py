@@ -11,7 +11,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -54,6 +54,11 @@ def _backend(llm: LLM, job: Job, device: str | None) -> Backend:
     return LocalModel(str(llm), job, device)
 
 # %% ../../nbs/api/llm/labeler.ipynb #99453e29
+def _key(row: Row, cut: set[Row]) -> str:
+    """An answer on both ends of a text is filed apart from one on its start."""
+    return digest(row, "both ends") if row in cut else digest(row)
+
+
 def _identity(llm: LLM) -> object:
     """What tells this LLM from all others, or None if nothing does."""
     if isinstance(llm, Endpoint):
@@ -152,7 +157,7 @@ def _job(labeler: "Labeler", row: Row) -> Job:
         prompt.check(row, len(classes))
         as_rows([row, *texts])  # refuses shots of another shape
     shots = tuple(zip(texts, codes, strict=True))
-    return Job(prompt, shots, labeler.mode, labeler.max_text_tokens)
+    return Job(prompt, shots, labeler.mode, labeler.max_text_tokens, labeler.both_ends)
 
 # %% ../../nbs/api/llm/labeler.ipynb #d8f06583
 class Labeler(BaseEstimator):  # type: ignore[misc]
@@ -163,6 +168,7 @@ class Labeler(BaseEstimator):  # type: ignore[misc]
     prompt: a `Prompt` or a template; by default one is made from the classes.
     shots: (text, class) pairs to show as solved examples.
     mode: "score" gives class probabilities where the LLM can; "generate" parses words.
+    both_ends: a text over `max_text_tokens` loses its middle; if False, its end.
     cache: True for the default folder, a folder of your own, or False.
     max_requests: the most texts that one call of `label` may ask about.
     """
@@ -176,6 +182,7 @@ class Labeler(BaseEstimator):  # type: ignore[misc]
         shots: Sequence[tuple[Any, Any]] = (),
         mode: str = "score",
         max_text_tokens: int = 256,
+        both_ends: bool = True,
         cache: bool | str | Path = True,
         max_requests: int | None = None,
         device: str | None = None,
@@ -187,6 +194,7 @@ class Labeler(BaseEstimator):  # type: ignore[misc]
         self.shots = shots
         self.mode = mode
         self.max_text_tokens = max_text_tokens
+        self.both_ends = both_ends
         self.cache = cache
         self.max_requests = max_requests
         self.device = device
@@ -199,10 +207,10 @@ class Labeler(BaseEstimator):  # type: ignore[misc]
         any `notes` from the back end.
         """
         rows = as_rows(texts)
-        job, cache, replies, missing = self._look_up(rows)
+        job, cache, replies, missing, cut = self._look_up(rows)
         spent: dict[str, Any] = {"asked": 0, "seconds": 0.0, "notes": []}
         if missing and self.max_requests != 0:
-            spent = self._ask(job, cache, missing, replies)
+            spent = self._ask(job, cache, missing, cut, replies)
             if self._is_local:
                 from lg_cotrain.hardware import release_memory
 
@@ -210,6 +218,11 @@ class Labeler(BaseEstimator):  # type: ignore[misc]
         if len(replies) >= 5:
             _require_some_label(replies, job)
         table = _table(rows, replies, job, find_classes([], self.classes))
+        if cut:
+            note = (
+                f"Long texts of which the LLM is shown only the two ends: {len(cut):,}."
+            )
+            spent["notes"] = [*spent["notes"], note]
         table.attrs = spent
         _warn_of_gaps(table)
         return table
@@ -261,13 +274,27 @@ class Labeler(BaseEstimator):  # type: ignore[misc]
         if not self.cache or identity is None:
             return LabelCache(None)
         folder = cache_folder() / "labels" if self.cache is True else Path(self.cache)
-        path = folder / f"{digest(identity, asdict(job))}.jsonl"
+        settings = asdict(job)
+        del settings["both_ends"]  # it is in the keys of the rows that it affects
+        path = folder / f"{digest(identity, settings)}.jsonl"
         if self._is_local:
             path = file_for_revision(path, revision_of(str(self.llm)))
         return LabelCache(path)
 
-    def _stored(self, cache: LabelCache, rows: Iterable[Row]) -> dict[Row, Reply]:
-        keys = {digest(row): row for row in rows}
+    def _cut_in_the_middle(self, job: Job, rows: list[Row]) -> set[Row]:
+        long = [row for row in rows if len("".join(row).encode()) > job.max_text_tokens]
+        if not (long and job.both_ends):
+            return set()
+        ends, starts = (
+            _backend(self.llm, each, self.device).render(long)
+            for each in (job, replace(job, both_ends=False))
+        )
+        return {row for row, a, b in zip(long, ends, starts, strict=True) if a != b}
+
+    def _stored(
+        self, cache: LabelCache, rows: Iterable[Row], cut: set[Row]
+    ) -> dict[Row, Reply]:
+        keys = {_key(row, cut): row for row in rows}
         # Only a model on this machine can be known to have said nothing. From any other
         # LLM, an empty reply may be a failure that an earlier release took for an answer.
         return {
@@ -278,14 +305,20 @@ class Labeler(BaseEstimator):  # type: ignore[misc]
 
     def _look_up(
         self, rows: list[Row]
-    ) -> tuple[Job, LabelCache, dict[Row, Reply], list[Row]]:
+    ) -> tuple[Job, LabelCache, dict[Row, Reply], list[Row], set[Row]]:
         job = _job(self, next(iter(rows), ("",)))
         cache, wanted = self._cache(job), list(filter(any, dict.fromkeys(rows)))
-        replies = self._stored(cache, wanted)
-        return job, cache, replies, [row for row in wanted if row not in replies]
+        cut = self._cut_in_the_middle(job, wanted)
+        replies = self._stored(cache, wanted, cut)
+        return job, cache, replies, [row for row in wanted if row not in replies], cut
 
     def _ask(
-        self, job: Job, cache: LabelCache, rows: list[Row], replies: dict[Row, Reply]
+        self,
+        job: Job,
+        cache: LabelCache,
+        rows: list[Row],
+        cut: set[Row],
+        replies: dict[Row, Reply],
     ) -> dict[str, Any]:
         """Add the replies for `rows` to `replies` and to the cache."""
 
@@ -298,7 +331,9 @@ class Labeler(BaseEstimator):  # type: ignore[misc]
         backend = _backend(self.llm, job, self.device)
         title = "Labelling" if cache.path else "Labelling (not cached)"
         with cache.writing(announce) as store, ExitStack() as stack:
-            replies |= self._stored(cache, rows)  # another run may have asked meanwhile
+            replies |= self._stored(
+                cache, rows, cut
+            )  # another run may have asked meanwhile
             rows = [row for row in rows if row not in replies][: self.max_requests]
             bar = []
             if rows:
@@ -308,7 +343,7 @@ class Labeler(BaseEstimator):  # type: ignore[misc]
                 )
             start = time.perf_counter()
             for count, (i, reply) in enumerate(bar, 1):
-                store(digest(rows[i]), reply)
+                store(_key(rows[i], cut), reply)
                 replies[rows[i]] = reply
                 if count == PATIENCE:
                     _require_some_label(replies, job)

@@ -26,7 +26,7 @@ from lg_cotrain.hardware import (
     pretrained,
 )
 from . import scoring
-from .prompts import Job, Shot, defuse, fair_share
+from .prompts import Job, Shot, defuse, fair_share, shortened
 from .replies import Replies, Reply, normalised, without_thinking
 from .scoring import Tokens
 
@@ -81,16 +81,18 @@ class Dialect:
         cue, *cued = self.encode([":", *(f": {answer}" for answer in answers)])
         return [[*tokens[len(cue) :], self.end] for tokens in cued]
 
-    def shorten(self, row: Row, allowance: int) -> Row:
+    def shorten(self, row: Row, allowance: int, both_ends: bool = False) -> Row:
         """The row without control tokens, and cut to `allowance` tokens."""
         # No token is 20 characters long on average, so a huge cell is never read whole.
-        parts = [defuse(part[: 20 * allowance], self.markers) for part in row]
+        reach = 20 * allowance
+        parts = [p if len(p) <= 2 * reach else f"{p[:reach]} {p[-reach:]}" for p in row]
+        parts = [defuse(part, self.markers) for part in parts]
         spans = self.tokenizer(
             parts, add_special_tokens=False, return_offsets_mapping=True, verbose=False
         )["offset_mapping"]
         cap = fair_share([len(span) for span in spans], allowance)
         return tuple(
-            part if len(span) <= cap else part[: span[cap - 1][1]]
+            shortened(part, [end for _, end in span], cap, both_ends)
             for part, span in zip(parts, spans, strict=True)
         )
 
@@ -185,7 +187,7 @@ class LocalModel:
     def render(self, rows: Sequence[Row]) -> list[str]:
         """Each row's prompt, shortened to fit."""
         own, shots = self._fit(len(rows[0]))
-        short = (self.dialect.shorten(row, own) for row in rows)
+        short = (self.dialect.shorten(row, own, self.job.both_ends) for row in rows)
         return [self.job.prompt.render(r, shots, self.dialect.seq2seq) for r in short]
 
     def ask(self, rows: Sequence[Row]) -> Replies:

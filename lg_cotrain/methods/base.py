@@ -53,6 +53,7 @@ class TrainingData:
     llm_on_gold: Answers | None = None  # on the labelled rows, to measure the LLM by
     strong: list[tuple[Row, ...]] | None = None  # paraphrases of each pool row
     dev: Examples | None = None
+    descriptions: tuple[str, ...] = ()  # one per class, or none
 
     @property
     def answers(self) -> Answers:
@@ -75,7 +76,8 @@ class TrainingData:
             for a in (self.llm, self.llm_on_gold)
             if a
         ]
-        return digest(self.task.classes, gold, self.pool, answers, self.strong)
+        classes = self.task.classes + self.descriptions
+        return digest(classes, gold, self.pool, answers, self.strong)
 
 # %% ../../nbs/api/methods/base.ipynb #6ff7c364
 @dataclass(frozen=True, eq=False)
@@ -86,6 +88,8 @@ class Fitted:
     rule: Vote = "probabilities"
     dynamics: pd.DataFrame | None = None  # one row per pool row
     notes: tuple[str, ...] = ()  # decisions that the user should know of
+    out_of_fold: Floats | None = None  # the gold rows' class probabilities
+    backbone: Backbone | None = None  # if the method chose another than the trainer's
 
 # %% ../../nbs/api/methods/base.ipynb #e27ecba0
 @dataclass(frozen=True)
@@ -96,6 +100,7 @@ class Method:
     uses_llm = False  # whether `data.llm` is needed
     uses_strong = False  # whether `data.strong` is needed
     uses_pool = True
+    zero_shot = False  # whether it can do without gold rows, and without the LLM
     kinds = frozenset({"single", "pair", "choice"})
 
     architecture: Architecture = field(default_factory=Architecture)
@@ -119,7 +124,7 @@ class Method:
             raise InputError(
                 f"{self.name} cannot serve {task.kind!r} tasks, only: {served}."
             )
-        if not n_labelled:
+        if not n_labelled and not self.zero_shot:
             raise InputError(
                 "No text has a label. Label a few texts of each class first."
             )
@@ -149,7 +154,7 @@ def train(
     backbone = Backbone(method.architecture, pick_device(device), vector_store)
     if method.architecture.frozen and method.architecture.centred:
         pool = data.pool if method.uses_pool else []
-        if method.uses_llm:
+        if method.uses_llm and not method.zero_shot:
             pool = [pool[i] for i in data.answers.answered]
         backbone.centre_on(data.labelled.rows + pool)
     trainer = Trainer(data.task, backbone, seed, data.dev, checkpoints, progress)
@@ -157,4 +162,6 @@ def train(
         fitted = method.fit(data, trainer)
     if checkpoints is not None:
         shutil.rmtree(checkpoints, ignore_errors=True)
-    return Model(data.task, backbone, fitted.networks, fitted.rule), fitted
+    return Model(
+        data.task, fitted.backbone or backbone, fitted.networks, fitted.rule
+    ), fitted

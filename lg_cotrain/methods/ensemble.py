@@ -30,7 +30,14 @@ class Ensemble(Method):
         if self.runs < 1:
             raise InputError(f"An ensemble needs at least one run, not {self.runs}.")
         object.__setattr__(self, "name", f"{self.member.name}_ensemble")
-        for need in ("architecture", "uses_llm", "uses_strong", "uses_pool", "kinds"):
+        for need in (
+            "architecture",
+            "uses_llm",
+            "uses_strong",
+            "uses_pool",
+            "zero_shot",
+            "kinds",
+        ):
             object.__setattr__(self, need, getattr(self.member, need))
 
     @classmethod

@@ -21,13 +21,23 @@ from ..data.batching import spaced
 from ..data.tasks import Row, Task
 from ..errors import InputError
 from ..hardware import load_tokenizer, pretrained
-from .batching import Inputs, Tokens, Vectors, send, tokenise
+from lg_cotrain.networks.batching import (
+    Inputs,
+    Tokens,
+    Vectors,
+    Windows,
+    send,
+    tokenise,
+    tokenise_in_windows,
+)
 from lg_cotrain.networks.frozen_layers import (
     cache_activations,
     freeze_layers,
     frozen_depth,
 )
 from .network import Architecture, Network, forward_in_batches, pool
+from .pooling import pooling_of
+from .sentence_config import configured, read_pooling
 from .vectors import open_store
 from ..storage import digest, model_identity, revision_of
 
@@ -55,7 +65,8 @@ class Backbone:
 
     @cached_property
     def tokenizer(self) -> Any:
-        return load_tokenizer(self.architecture.encoder)
+        name = self.architecture.encoder
+        return configured(load_tokenizer(name), name)
 
     @cached_property
     def pristine(self) -> Any:
@@ -70,6 +81,8 @@ class Backbone:
                 f"{self.architecture.encoder!r} is a text generator, not an encoder. "
                 "Give it as the LLM, and choose a BERT-like model as the encoder."
             )
+        with seeded(self.device, 0):
+            encoder.own_pooling = read_pooling(self.architecture.encoder)
         return encoder.to(self.device).eval()
 
     @property
@@ -81,15 +94,30 @@ class Backbone:
         """The number of frozen layers."""
         return frozen_depth(self.pristine.config, self.architecture.trained_share)
 
-    def tokens(self, rows: Sequence[Row]) -> Tokens:
-        return tokenise(rows, self.tokenizer, self.max_length, self.device)
+    def tokens(self, rows: Sequence[Row]) -> Tokens | Windows:
+        most, length = self.architecture.windows, self.max_length
+        if most > 1 and rows and len(rows[0]) == 1:
+            return tokenise_in_windows(rows, self.tokenizer, length, most, self.device)
+        return tokenise(rows, self.tokenizer, length, self.device)
+
+    def count_cut(self, rows: Sequence[Row], windows: int | None = None) -> int:
+        """How many rows are too long to be read whole, in `windows` or all there are."""
+        count, tokenizer = 0, self.tokenizer
+        for row in rows:
+            room = self.max_length - tokenizer.num_special_tokens_to_add(len(row) > 1)
+            room *= (windows or self.architecture.windows) if len(row) == 1 else 1
+            text = f"{row[0]} {max(row[1:], key=len, default='')}"[: 100 * room]
+            if len(text.encode()) > room:  # a token is at least a byte
+                ids = tokenizer(text, add_special_tokens=False, verbose=False).input_ids
+                count += len(ids) > room
+        return count
 
     def vectors(self, rows: Sequence[Row]) -> np.ndarray:
-        """The pretrained encoder's mean vectors, in float32."""
+        """The pretrained encoder's vectors, in float32."""
 
         def compute(some: Sequence[Row]) -> np.ndarray:
             vectors = forward_in_batches(
-                lambda b: pool(self.pristine, b, "mean"), self.tokens(some)
+                lambda b: pool(self.pristine, b, "own"), self.tokens(some)
             )
             return vectors.cpu().numpy()
 
@@ -100,7 +128,8 @@ class Backbone:
     @cached_property
     def _store_name(self) -> str:
         name, length = self.architecture.encoder, self.architecture.max_length
-        return digest(model_identity(name), revision_of(name), length)
+        identity = model_identity(name), revision_of(name)
+        return digest(*identity, length, self.architecture.windows)
 
     def unreadable(self, rows: Sequence[Row]) -> int:
         """How many rows hold unknown tokens, such as emoji, and no known word."""
@@ -126,11 +155,12 @@ class Backbone:
         if self.architecture.frozen and rows:
             return Vectors(send(self.vectors(rows), self.device))
         tokens = self.tokens(rows)
-        return (
-            cache_activations(tokens, self.pristine, self.depth)
-            if cache and rows
-            else tokens
-        )
+        if not (cache and rows):
+            return tokens
+        if isinstance(tokens, Windows):
+            cached = cache_activations(tokens.tokens, self.pristine, self.depth)
+            return Windows(cached, tokens.bounds)
+        return cache_activations(tokens, self.pristine, self.depth)
 
     def network(self, task: Task, heads: int = 1) -> Network:
         """A new network: the pretrained encoder under random heads."""
@@ -143,7 +173,9 @@ class Backbone:
                     module.p = 0.0
             if self.depth:
                 freeze_layers(encoder, self.depth)
-        width = self.pristine.config.hidden_size
+        width, dense = self.pristine.config.hidden_size, pooling_of(self.pristine).dense
+        if dense and (design.frozen or design.pooling == "own"):
+            width = dense[-1][1]
         network = Network(encoder, width, design, task, heads)
         if self.centre is not None:
             network.centre.copy_(self.centre)

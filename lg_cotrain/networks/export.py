@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['OUTPUT_GAIN', 'POOLER_SCALE', 'CARD', 'single_network', 'why_not_exportable', 'stand_in', 'make_averaging',
-           'stock_classifier', 'export_caveat', 'write_export']
+           'keep_mean_raw', 'set_pooler', 'stock_classifier', 'export_caveat', 'write_export']
 
 # %% ../../nbs/api/networks/export.ipynb #079f449c
 import copy
@@ -20,6 +20,7 @@ from .backbone import seeded
 from .frozen_layers import BERT_FAMILIES
 from .model import Model
 from .network import Network
+from .pooling import pooling_of
 
 # %% ../../nbs/api/networks/export.ipynb #857782b7
 def _can_average(model: Model) -> bool:
@@ -36,7 +37,7 @@ def single_network(model: Model) -> Network:
         for target, *sources in zip(merged.parameters(), *everyone, strict=True):
             target.copy_(torch.stack(sources).mean(0))
     if merged.encoder is None:
-        merged.encoder, merged.pooling = model.backbone.pristine, "mean"
+        merged.encoder, merged.pooling = model.backbone.pristine, "own"
     return merged
 
 # %% ../../nbs/api/networks/export.ipynb #a07b9722
@@ -49,6 +50,16 @@ def why_not_exportable(model: Model) -> str | None:
         return "its head has a hidden layer (train with the default preset)"
     if family not in BERT_FAMILIES:
         return f"its encoder is a {family}, not one of {', '.join(BERT_FAMILIES)}"
+    own, width = (
+        pooling_of(model.backbone.pristine),
+        model.backbone.pristine.config.hidden_size,
+    )
+    if own.mode not in ("mean", "cls"):
+        return f"a stock classifier cannot do its encoder's {own.mode} pooling"
+    if len(own.dense) > 1 or any(
+        size > width or name not in ("Tanh", "Identity") for _, size, name in own.dense
+    ):
+        return "its encoder's dense layers do not fit in a stock classifier's pooler"
     return None
 
 
@@ -73,7 +84,37 @@ def make_averaging(layer: Any) -> None:
     layer.attention.self.value.weight.fill_diagonal_(1.0)
     layer.attention.output.dense.weight.fill_diagonal_(OUTPUT_GAIN)
 
-# %% ../../nbs/api/networks/export.ipynb #f7a45b11
+# %% ../../nbs/api/networks/export.ipynb #7767c680
+@torch.no_grad()
+def keep_mean_raw(layers: Any, dense: nn.Linear) -> None:
+    """Make the averaging layer, last of `layers`, and `dense` act on the raw mean."""
+    last, norm = layers[-2].output.LayerNorm, layers[-1].attention.output.LayerNorm
+    small = 1e-3
+    dense.bias.add_(dense.weight @ last.bias)
+    dense.weight.mul_(last.weight / small)
+    last.weight.fill_(small * norm.eps**0.5 / OUTPUT_GAIN)
+    last.bias.zero_()
+    norm.weight.fill_(norm.eps**0.5)
+
+# %% ../../nbs/api/networks/export.ipynb #6eb889c0
+@torch.no_grad()
+def set_pooler(dense: nn.Linear, network: Network) -> float:
+    """Give a stock pooler the network's dense layer, if any. Returns its output's scale."""
+    if network.pooling == "pooler":
+        dense.load_state_dict(network.encoder.pooler.dense.state_dict())
+        return 1.0
+    own = pooling_of(network.encoder)
+    dense.weight.zero_()
+    dense.bias.zero_()
+    if not own.dense:
+        dense.weight.fill_diagonal_(POOLER_SCALE)
+        return POOLER_SCALE
+    scale = 1.0 if own.dense[0][2] == "Tanh" else POOLER_SCALE
+    dense.weight[: network.width] = scale * own.get_parameter("layers.0.weight").cpu()
+    dense.bias[: network.width] = scale * own.get_parameter("layers.0.bias").cpu()
+    return scale
+
+# %% ../../nbs/api/networks/export.ipynb #6922993c
 @torch.no_grad()
 def stock_classifier(model: Model) -> Any:
     """The model's single network as an `AutoModelForSequenceClassification`."""
@@ -86,7 +127,9 @@ def stock_classifier(model: Model) -> Any:
         )
     network = single_network(model)
     config = copy.deepcopy(network.encoder.config)
-    config.num_hidden_layers += network.pooling == "mean"
+    own = pooling_of(network.encoder)
+    averages = network.pooling == "own" and own.mode == "mean"
+    config.num_hidden_layers += averages
     config.id2label = dict(enumerate(model.task.classes))
     config.label2id = {name: i for i, name in config.id2label.items()}
     with seeded(torch.device("cpu"), 0):
@@ -97,16 +140,16 @@ def stock_classifier(model: Model) -> Any:
     else:
         dense, scores = stock.classifier.dense, stock.classifier.out_proj
     heads = [head.state_dict() for head in network.heads]
-    for name, parameter in scores.named_parameters():
-        parameter.copy_(torch.stack([head[f"1.{name}"] for head in heads]).mean(0))
-    scores.bias -= scores.weight @ network.centre.cpu()
-    if network.pooling == "mean":
+    weight, bias = (
+        torch.stack([head[name] for head in heads]).mean(0).cpu()
+        for name in ("1.weight", "1.bias")
+    )
+    scores.weight.zero_()[:, : network.width] = weight / set_pooler(dense, network)
+    scores.bias.copy_(bias - weight @ network.centre.cpu())
+    if averages:
         make_averaging(stock.base_model.encoder.layer[-1])
-        dense.weight.zero_().fill_diagonal_(POOLER_SCALE)
-        dense.bias.zero_()
-        scores.weight /= POOLER_SCALE
-    else:
-        dense.load_state_dict(network.encoder.pooler.dense.state_dict())
+        if own.dense:
+            keep_mean_raw(stock.base_model.encoder.layer, dense)
     return stock
 
 # %% ../../nbs/api/networks/export.ipynb #e6c20659
@@ -128,7 +171,7 @@ classify = pipeline("text-classification", "path/to/this/folder", truncation=Tru
 classify({example})
 ```
 
-It reads the first {max_length} tokens, and always answers with one of its classes. If it
+It reads the first {max_length} tokens{windows}, and always answers with one of its classes. If it
 learned from an LLM's labels, it may share that LLM's biases. Measure it on your own
 labelled texts before relying on it. Load it in float32.
 {caveat}"""
@@ -161,6 +204,9 @@ def write_export(model: Model, method: str, folder: Path) -> Any:
         if is_pair
         else '"Your text"',
         max_length=model.backbone.max_length,
+        windows=" (the saved model reads further)"
+        if model.backbone.architecture.windows > 1 and not is_pair
+        else "",
         caveat=export_caveat(model),
     )
     (folder / "README.md").write_text(card, "utf-8")

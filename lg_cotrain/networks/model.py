@@ -22,6 +22,7 @@ from ..errors import InputError
 from ..hardware import load_tokenizer, pretrained
 from .backbone import Backbone, seeded
 from .network import Architecture, Network, logits_of
+from .pooling import Pooling, pooling_of
 from ..storage import stored_json
 
 # %% ../../nbs/api/networks/model.ipynb #debfb1b8
@@ -66,7 +67,7 @@ class Model:
         return nn.ModuleDict(parts)
 
 # %% ../../nbs/api/networks/model.ipynb #ee8ff044
-MODEL_FORMAT = 1
+MODEL_FORMAT = 2
 
 
 def write_model(model: Model, folder: Path) -> None:
@@ -76,10 +77,12 @@ def write_model(model: Model, folder: Path) -> None:
     save_model(model.weights(), str(folder / "weights.safetensors"))
     architecture = asdict(model.backbone.architecture)
     del architecture["trained_share"]  # prediction has no use for it
+    pooling = pooling_of(model.backbone.pristine)
     description = {
         "format": MODEL_FORMAT,
         "task": asdict(model.task),
         "architecture": architecture,
+        "own_pooling": {"mode": pooling.mode, "dense": pooling.dense},
         "networks": [{"heads": len(n.heads), "start": n.start} for n in model.networks],
         "rule": model.rule,
     }
@@ -92,6 +95,12 @@ def read_model(folder: Path, device: torch.device) -> Model:
     from transformers import AutoConfig, AutoModel
 
     with stored_json(folder / "model.json", MODEL_FORMAT) as saved:
+        if saved["format"] == 1:  # one window, and the mean for every encoder
+            saved["own_pooling"] = {"mode": "mean", "dense": ()}
+            if saved["architecture"]["pooling"] == "mean":
+                saved["architecture"]["pooling"] = "own"
+        with seeded(device, 0):
+            pooling = Pooling(**saved["own_pooling"])
         task = Task(saved["task"]["kind"], tuple(saved["task"]["classes"]))
         backbone = Backbone(Architecture(**saved["architecture"]), device)
         shapes = [(each["heads"], each["start"]) for each in saved["networks"]]
@@ -109,6 +118,7 @@ def read_model(folder: Path, device: torch.device) -> Model:
             trust_remote_code=False,
             attn_implementation=None,
         )
+        skeleton.own_pooling = pooling
         backbone.pristine = skeleton.to(device).eval()
         networks = [backbone.network(task, heads) for heads, _ in shapes]
     for network, (_, start) in zip(networks, shapes, strict=True):

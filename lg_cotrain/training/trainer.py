@@ -8,6 +8,7 @@ __all__ = ['take_step', 'Trainer']
 # %% ../../nbs/api/training/trainer.ipynb #ddc01d2c
 import copy
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -25,6 +26,7 @@ from ..networks.backbone import Backbone, seeded
 from ..networks.batching import Inputs
 from ..networks.model import vote
 from ..networks.network import Network, logits_of
+from ..storage import digest
 from .checkpoints import Checkpoint, Place
 from .schedule import make_optimiser
 from .stage import Stage
@@ -79,6 +81,13 @@ class Trainer:
             network = self.backbone.network(self.task, heads)
         network.precision, network.start = self.precision, start
         return network
+
+    def on_encoder(self, encoder: str) -> "Trainer":
+        """A trainer like this one for another encoder, with checkpoints of its own."""
+        design = replace(self.backbone.architecture, encoder=encoder)
+        backbone = Backbone(design, self.device, self.backbone.store)
+        folder = self.checkpoints and self.checkpoints / digest(encoder)
+        return Trainer(self.task, backbone, self.seed, self.dev, folder, self.progress)
 
     @cached_property
     def dev_inputs(self) -> Inputs:

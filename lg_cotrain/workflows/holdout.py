@@ -79,10 +79,10 @@ def read_parts(
 ) -> Parts:
     """Read the files; the training file decides the classes."""
     training = read_corpus(file, columns, classes)
-    if not training.labelled().texts:
+    if not training.classes:
         raise InputError(
             f"{training.notes[0]} No row has a label. Label a few rows of each class, "
-            "or name their column with --label."
+            "name their column with --label, or name the classes with --classes."
         )
     tuning = _read_held_out(dev, columns, training) if dev else None
     testing = _read_held_out(test, columns, training) if test else None

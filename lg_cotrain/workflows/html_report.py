@@ -20,6 +20,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from ..cartography.plots import data_map, weight_densities
+from .conclusions import conclusions
 from .evaluation import Evaluation
 from .findings import Findings
 
@@ -96,6 +97,7 @@ class Report:
         template = files("lg_cotrain").joinpath("assets", "report.html.jinja")
         return environment.from_string(template.read_text("utf-8")).render(
             findings=self.findings,
+            conclusions=conclusions(self.findings),
             images={k: base64.b64encode(v).decode() for k, v in self.pictures.items()},
             commonest_mistakes=commonest_mistakes,
         )

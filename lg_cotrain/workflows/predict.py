@@ -16,7 +16,7 @@ import numpy as np
 import pyarrow as pa
 from tqdm.auto import tqdm
 
-from ..classifier import TextClassifier, unreadable_note
+from ..classifier import TextClassifier, cut_note, unreadable_note
 from ..data.corpus import text_of
 from ..data.tasks import Row
 from ..errors import InputError
@@ -52,14 +52,12 @@ def _predicted(
     classifier: TextClassifier, table: Table, at: list[int]
 ) -> Iterator[Cells]:
     model, classes = classifier.model_, classifier.classes_.tolist()
-    numbered, faults, unreadable = (
-        enumerate(table.rows, table.first_row),
-        list[str](),
-        0,
-    )
+    numbered, faults = enumerate(table.rows, table.first_row), list[str]()
+    unreadable = cut = 0
     while batch := list(islice(numbered, BATCH_ROWS)):
         texts = list(_texts(batch, at, model.task.kind != "choice", faults))
         unreadable += model.backbone.unreadable(texts)
+        cut += model.backbone.count_cut(texts)
         for (_, cells), p in zip(batch, classifier.predict_proba(texts), strict=True):
             if np.isnan(p[0]):
                 yield [*cells, None, None]
@@ -70,6 +68,8 @@ def _predicted(
         warnings.warn(f"{problem}. {faults[0]}", stacklevel=1)
     if unreadable:
         warnings.warn(unreadable_note(unreadable), stacklevel=1)
+    if cut:
+        warnings.warn(cut_note(cut), stacklevel=1)
 
 # %% ../../nbs/api/workflows/predict.ipynb #e45d2203
 def predict_file(

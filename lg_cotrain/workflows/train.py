@@ -7,6 +7,7 @@ __all__ = ['train_file']
 
 # %% ../../nbs/api/workflows/train.ipynb #f8262a36
 import json
+import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -23,13 +24,13 @@ from ..errors import InputError
 from ..io.columns import Columns
 from ..io.tables import Cells
 from ..io.writing import plain_rows, write_table
-from ..methods.recipe import GuidedCoTrain
+from ..methods.recipe import LLM_LEFT_OUT, GuidedCoTrain
 from ..methods.registry import resolve_method
 from ..networks.export import stand_in
 from ..staging import current
 from ..storage import digest
-from .evaluation import Evaluation
-from .findings import BASELINE, LLM, Findings, metrics
+from .comparison import with_test
+from .findings import Findings, metrics
 from lg_cotrain.workflows.folder import (
     UNFINISHED,
     check_folder,
@@ -42,6 +43,7 @@ from .html_report import Report
 from lg_cotrain.workflows.teacher import (
     Asking,
     consult,
+    described,
     given_answers,
     make_labeler,
     require_budget,
@@ -89,7 +91,7 @@ def _fit(
     training, dev = parts.training, _pair(parts.dev)
     answers = None if answers is None else answers[: len(training.texts)]
     names = ("method", "preset", "seed", "encoder", "classes", "frozen", "augmenter")
-    settings = [repr(getattr(classifier, name)) for name in names]
+    settings = [repr(getattr(classifier, name)) for name in (*names, "effort")]
     said = None if answers is None else answers.to_json()
     done = work / digest(settings, _pair(training), dev, said)
     if (current(done) / "classifier.json").exists():
@@ -98,6 +100,29 @@ def _fit(
     classifier.fit(training.texts, training.labels, answers, dev)
     classifier.save(done)
     return classifier
+
+# %% ../../nbs/api/workflows/train.ipynb #52493304
+def _without_llm(
+    classifier: TextClassifier, fitted: TextClassifier, parts: Parts, work: Path
+) -> TextClassifier | None:
+    if LLM_LEFT_OUT in fitted.notes_:
+        return fitted
+    method, rival = (
+        resolve_method(classifier.method, classifier.preset),
+        clone(classifier),
+    )
+    if not isinstance(method, GuidedCoTrain):
+        design = fitted.model_.backbone.architecture
+        rival.set_params(method="lg_cotrain", preset="default", effort=None)
+        rival.set_params(encoder=design.encoder, frozen=design.frozen)
+    training = parts.training
+    try:
+        rival.set_params(llm=None).check(training.texts, training.labels)
+    except InputError:  # nothing can be learnt without the LLM
+        return None
+    tell(classifier.progress, "For comparison, training without the LLM.")
+    with warnings.catch_warnings(action="ignore"):  # the first fit has given them
+        return _fit(rival, parts, None, work)
 
 # %% ../../nbs/api/workflows/train.ipynb #9ef42bc2
 def _training_rows(
@@ -118,50 +143,6 @@ def _training_rows(
         "weight": dynamics.get("weight", np.nan),
     }
     return pd.DataFrame(columns, index=range(size)).round({"weight": 6})
-
-# %% ../../nbs/api/workflows/train.ipynb #7180dc5f
-def _with_test(
-    findings: Findings,
-    fitted: TextClassifier,
-    parts: Parts,
-    answers: pd.DataFrame | None,
-) -> Findings:
-    assert parts.test is not None
-    test, gold, classes = parts.test, parts.training.labelled(), findings.classes
-    encoder = fitted.model_.backbone.architecture.encoder
-    baseline = TextClassifier(
-        "supervised", None, encoder=encoder, frozen=True, progress=False
-    )
-    baseline.set_params(seed=fitted.seed, classes=classes, device=fitted.device)
-    baseline.fit(gold.texts, gold.labels, dev=_pair(parts.dev))
-    truth = encode_labels(test.labels, classes)
-
-    def evaluation(name: str, said: Any, among: Any = slice(None)) -> Evaluation:
-        predicted = encode_labels(said, classes)
-        return Evaluation(name, classes, truth[among], predicted[among], among)
-
-    tested = [evaluation(BASELINE, baseline.predict(test.texts))]
-    notes = [f"{BASELINE} is a head trained on your labels, on the frozen encoder."]
-    if answers is not None:
-        on_test = answers[len(parts.training.texts) :]
-        heard = np.flatnonzero(on_test["status"].isin(["ok", "abstained"]))
-        scored = len(heard) and not on_test["status"].isin(["capped", "blank"]).any()
-        if scored:
-            tested.append(evaluation(LLM, on_test["label"], heard))
-        if missing := len(truth) - len(heard):
-            how = f"scored on {len(heard):,} rows only" if scored else "not scored"
-            notes.append(
-                f"The LLM is {how}: its answer is missing for {missing:,} of the "
-                f"{len(truth):,} test rows."
-            )
-    probabilities = fitted.predict_proba(test.texts)
-    tested.append(evaluation(findings.name, fitted.classes_[probabilities.argmax(1)]))
-    return replace(
-        findings,
-        tested=tuple(tested),
-        confidence=probabilities.max(1),
-        notes=findings.notes + notes,
-    )
 
 # %% ../../nbs/api/workflows/train.ipynb #5f96eaa9
 def _score_export(fitted: TextClassifier, test: Corpus) -> Iterator[str]:
@@ -189,15 +170,15 @@ def _findings(
         "Encoder": design.encoder + (", frozen" if design.frozen else ""),
         "Seed": str(fitted.seed),
     }
-    findings = Findings(
+    return Findings(
         title,
         training.classes,
         facts,
         [*parts.notes, *([] if answers is None else _gaps(answers)), *fitted.notes_],
         _training_rows(fitted, training, answers),
         fitted.dynamics_,
+        suspects=fitted.suspects_,
     )
-    return _with_test(findings, fitted, parts, answers) if parts.test else findings
 
 # %% ../../nbs/api/workflows/train.ipynb #0b5aeaae
 def _keep_sample(out: Path, header: list[str], rows: list[Cells]) -> str:
@@ -229,9 +210,12 @@ def _teacher(
 ) -> str | None:
     """Where the LLM labels will come from, in words; None if the method needs none."""
     method, llm = resolve_method(classifier.method, classifier.preset), classifier.llm
-    if asking.pilot_only and (columns.llm_label or not method.uses_llm):
+    uses_llm = method.uses_llm and (llm is not None or columns.llm_label is not None)
+    if method.uses_llm and not (uses_llm or method.zero_shot):
+        raise InputError(f"The method {method.name!r} cannot do without an LLM.")
+    if asking.pilot_only and (columns.llm_label or not uses_llm):
         raise InputError("This run asks no LLM, so there is nothing to pilot.")
-    if not method.uses_llm:
+    if not uses_llm:
         return None
     if columns.llm_label:
         return f"the column {columns.llm_label!r}"
@@ -268,8 +252,10 @@ def train_file(
         asking = replace(
             asking, descriptions={**classifier.classes, **asking.descriptions}
         )
-    classifier.set_params(classes=training.classes)
-    classifier.check(training.texts, training.labels, _pair(parts.dev))
+    classifier.set_params(classes=described(training.classes, asking.descriptions))
+    classifier.check(
+        training.texts, training.labels, _pair(parts.dev), training.llm_labels
+    )
     header, sample = ([], []) if test else draw_sample(file, training, classifier.seed)
 
     if asking.pilot_only:
@@ -288,6 +274,9 @@ def train_file(
             classifier.preset if isinstance(classifier.method, str) else "custom"
         )
         findings = _findings(fitted, parts, answers, facts, _title(classifier))
+        if parts.test:
+            alone = _without_llm(classifier, fitted, parts, work) if teacher else None
+            findings = with_test(findings, fitted, alone, parts, answers)
         report = Report(
             replace(
                 findings, sample=_keep_sample(out, header, sample) if sample else None
