@@ -25,8 +25,14 @@ from .data.inputs import as_rows
 from .data.labels import encode_labels
 from .data.language import is_english
 from .data.tasks import UNKNOWN, Floats, Ints, Row
-from .effort import WINDOWS, default_effort, encoders_for, with_encoders
-from .errors import InputError
+from lg_cotrain.effort import (
+    EFFORTS,
+    WINDOWS,
+    default_effort,
+    encoders_for,
+    with_encoders,
+)
+from .errors import InputError, require_one_of
 from .hardware import pick_device
 from .llm.labeler import Labeler
 from .methods.base import Answers, Method, TrainingData, train
@@ -165,17 +171,14 @@ class TextClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         by_default = isinstance(self.method, str) and self.preset == "default"
         method = method.on(windows=WINDOWS) if by_default else method
         method = method.on(frozen=True) if self.frozen else method
-        if self.encoder and self.effort:
-            raise InputError(
-                "The effort chooses the encoder, so give only one of the two."
-            )
+        effort = self.effort or default_effort(pick_device(self.device))
+        require_one_of("effort", effort, EFFORTS)
         if self.encoder:
             return with_encoders(method, (str(self.encoder),))
         english = is_english(validated.examples.rows)
         unsuited = method.architecture.encoder == MINILM and not english
         if not (by_default or self.effort or unsuited):
             return method
-        effort = self.effort or default_effort(pick_device(self.device))
         return with_encoders(method, encoders_for(effort, validated.task.kind, english))
 
     def _labeler(self, validated: Validated) -> Labeler:

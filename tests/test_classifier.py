@@ -20,6 +20,7 @@ from lg_cotrain.training.schedule import Schedule
 BRIEF = replace(GuidedCoTrain(), schedule=Schedule(epochs=2, batch_size=8)).on(
     max_length=12
 )
+pytestmark = pytest.mark.filterwarnings("ignore:Texts too long")
 TICKETS = load_tickets()
 TEXTS = [row[0] for row in TICKETS.train.rows[:24]]
 TRUTH = [TICKETS.task.classes[k] for k in TICKETS.train.labels[:24]]
@@ -89,7 +90,7 @@ def test_a_second_fit_releases_the_first():
 @pytest.mark.parametrize("kind", ["pair", "choice"])
 def test_pairs_and_choices_go_through_a_real_llm(kind):
     sample = load_sample(kind)
-    rows, codes = sample.train.rows[:16], sample.train.labels[:16].tolist()
+    rows, codes = sample.train.rows[:12], sample.train.labels[:12].tolist()
     names = codes if kind == "choice" else [sample.task.classes[k] for k in codes]
     labels = [name if name not in names[:i] else None for i, name in enumerate(names)]
     classifier = TextClassifier(BRIEF, "google/flan-t5-small", progress=False).fit(

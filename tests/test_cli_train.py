@@ -18,6 +18,7 @@ from lg_cotrain.workflows import predict, train
 from lg_cotrain.workflows.conclusions import summary
 from lg_cotrain.workflows.demo import demo
 
+pytestmark = pytest.mark.usefixtures("load_encoders_once")
 TICKETS = load_tickets()
 SCRIPT = "<script>alert(1)</script> I was charged twice"
 TRUTH = {SCRIPT: "billing"} | {
@@ -72,7 +73,7 @@ def workspace(tmp_path, monkeypatch):
 def server():
     with MockLLM() as mock:
         mock.script = knowing
-        mock.train = f"train in.csv --out out --frozen --llm m --endpoint {mock.url}"
+        mock.train = f"train in.csv --out out --effort quick --frozen --llm m --endpoint {mock.url}"
         yield mock
 
 
@@ -88,7 +89,12 @@ def trained(tmp_path_factory):
         llm = (
             f"--llm m --endpoint {mock.url} --key-variable TEST_KEY --shots 1 --seed 1"
         )
-        assert run(f"train in.csv --out out --frozen --test test.xlsx {llm}") == 0
+        assert (
+            run(
+                f"train in.csv --out out --effort quick --frozen --test test.xlsx {llm}"
+            )
+            == 0
+        )
     return folder / "out", mock.asked
 
 
@@ -104,7 +110,13 @@ def test_nothing_is_scored_on_rows_that_were_trained_on_or_shown(trained):
     assert len(shots) == 4 and all(shot in prompts[0] for shot in shots)
     assert sorted(map(question, prompts)) == sorted(set(TEXTS) - shots)
     assert metrics["llm_on_labelled_rows"]["rows"] == 16
-    assert list(metrics["test"]) == ["labelled_only", "llm", "model"]
+    assert list(metrics["test"]) == [
+        "majority",
+        "labelled_only",
+        "without_llm",
+        "llm",
+        "model",
+    ]
     assert metrics["test"]["llm"]["accuracy"] == 1
     right = TextClassifier.load(out).predict(TEST) == [TRUTH[text] for text in TEST]
     assert metrics["test"]["model"]["accuracy"] == right.mean() > 0.5
@@ -113,9 +125,8 @@ def test_nothing_is_scored_on_rows_that_were_trained_on_or_shown(trained):
 def test_only_the_documented_files_hold_text_and_none_the_key(trained):
     files = contents(trained[0])
     quoting = {path.name for path, data in files.items() if b"charged twice" in data}
-    assert quoting == {"report.html", "training_rows.csv"}
+    assert {"training_rows.csv"} <= quoting <= {"report.html", "training_rows.csv"}
     assert not any(KEY.encode() in data for data in files.values())
-    assert b"&lt;script&gt;" in files[trained[0] / "report.html"]
     assert b"<script" not in files[trained[0] / "report.html"]
     assert files[trained[0] / "data_map.png"].startswith(b"\x89PNG")
     assert not (trained[0] / ".unfinished").exists()
@@ -201,7 +212,7 @@ def test_label_then_train_then_test_on_the_sample(server, capfd):
         run(f"label in.csv --out l.parquet --llm m --endpoint {server.url} --quiet")
         == 0
     )
-    command = "train l.parquet --out out --frozen --llm-label llm_label --quiet"
+    command = "train l.parquet --out out --effort quick --frozen --llm-label llm_label --quiet"
     assert run(command) == 0
     assert capfd.readouterr() == ("", "")
     assert json.loads(Path("out/metrics.json").read_text())["test"] is None
@@ -229,7 +240,7 @@ def test_labels_from_a_column_blame_the_llm_only_where_it_was_asked(server):
         completion("Pass") if question(prompt) == TEST[0] else knowing(prompt, body)
     )
     label = f"label in.csv --out l.csv --llm m --endpoint {server.url} --overwrite"
-    command = "train l.csv --out out --frozen --llm-label llm_label"
+    command = "train l.csv --out out --effort quick --frozen --llm-label llm_label"
     command += " --test test.xlsx --overwrite"
     assert run(f"{label} --max-requests 50") == 0
     capped = scores()
@@ -243,7 +254,10 @@ def test_a_method_without_an_llm_on_pairs_with_numbers_for_labels():
     rows = [["Late", "Where is it?", 1.0], ["Fee", "Why?", 5.0], ["Lost", "Help", None]]
     write_table(Path("pairs.csv"), ["a", "b", "label"], rows)
     assert (
-        run("train pairs.csv --out out --text a --text b --method supervised --frozen")
+        run(
+            "train pairs.csv --out out --text a --text b --method supervised --frozen"
+            " --effort quick"
+        )
         == 0
     )
     assert run("predict out pairs.csv --out p.jsonl") == 0
@@ -273,18 +287,57 @@ def test_export_gives_the_users_class_names_and_overwrites_only_on_request(train
     assert tuple(names) == TICKETS.task.classes
 
 
-def test_the_demo_compares_three_candidates():
+def test_the_demo_compares_the_model_with_its_baselines():
     def keywords(prompt):
         words = {"charge": "billing", "parcel": "delivery", "password": "account"}
         return next(
             (c for w, c in words.items() if w in question(prompt)), "product defect"
         )
 
-    report = demo("demo", TextClassifier(llm=keywords, frozen=True, progress=False))
+    report = demo(
+        "demo",
+        TextClassifier(llm=keywords, effort="quick", frozen=True, progress=False),
+    )
     lines = summary(report.findings).splitlines()
-    assert [line[:22].strip() for line in lines[1:4]] == [
+    assert [line[:22].strip() for line in lines[5:10]] == [
+        "Majority class",
         "Labelled only",
+        "Without the LLM",
         "LLM",
         "Default recipe",
     ]
     assert Path("demo/data_map.png").exists() and "model-written" in report.html
+
+
+def test_trains_with_no_labels_and_no_llm(cli):
+    write_table(Path("bare.csv"), ["text"], [[text] for text in TEXTS])
+    command = "train bare.csv --out out --no-llm --effort quick --frozen"
+    status, said = cli(command)
+    assert status == 1 and "--classes" in said
+    status, said = cli(f"{command} --classes '{','.join(TICKETS.task.classes)}'")
+    assert status == 0 and "accuracy is unknown" in said and "to_label.csv" in said
+    assert TextClassifier.load("out").score(TEXTS, list(TRUTH.values())) > 0.6
+    assert cli(f"{command} --overwrite --classes a,b --method distil")[0] == 1
+
+
+def test_trains_with_no_labels_and_an_llm(cli, server):
+    write_table(Path("in.csv"), ["text"], [[text] for text in TEXTS])
+    classes = ",".join(TICKETS.task.classes)
+    assert cli(f"{server.train} --classes '{classes}' --test test.xlsx")[0] == 0
+    test = json.loads(Path("out/metrics.json").read_text())["test"]
+    assert list(test) == ["majority", "without_llm", "llm", "model"]
+    assert test["model"]["accuracy"] > 0.7
+
+
+def test_the_report_lists_a_wrong_gold_label_as_text_and_spares_the_right_ones(cli):
+    rows = zip(TICKETS.train.rows[:160], TICKETS.train.labels, strict=False)
+    rows = [[text, TICKETS.task.classes[k]] for (text,), k in rows]
+    wrong = f"{SCRIPT} on my card, please refund the duplicate payment"
+    write_table(
+        Path("in.csv"), ["text", "label"], [*rows, [wrong, "delivery"], ["Hi", None]]
+    )
+    assert cli("train in.csv --out out --no-llm --effort quick --frozen")[0] == 0
+    suspects = TextClassifier.load("out").suspects_
+    assert suspects["likelier"][160] == "billing" and len(suspects) <= 3
+    page = Path("out/report.html").read_text("utf-8")
+    assert "&lt;script&gt;" in page and "<script" not in page

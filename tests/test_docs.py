@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from lg_cotrain import classifier
 from lg_cotrain.data.samples import load_tickets
 
 ROOT = Path(__file__).parents[1]
@@ -28,12 +29,13 @@ def links(path):
     if path.suffix == ".ipynb":
         prose = (cell for cell in cells(path) if cell["cell_type"] == "markdown")
         text = "\n".join("".join(cell["source"]) for cell in prose)
-    text = re.sub(r"`[^`\n]*`", "", text)  # code can look like a link
+    text = re.sub(r"(?s)```.*?```|`[^`\n]*`", "", text)  # code can look like a link
     targets = re.findall(r"\]\((?!https?:)([^)#\s]+)", text)
     return {(path.parent / target).resolve() for target in targets}
 
 
-def test_the_readmes_python_examples_run():
+def test_the_readmes_python_examples_run(monkeypatch):
+    monkeypatch.setattr(classifier, "default_effort", lambda device: "quick")
     tickets = load_tickets()
     names = [tickets.task.classes[k] for k in tickets.train.labels]
     rows = sorted(
@@ -48,7 +50,9 @@ def test_the_readmes_python_examples_run():
         r"```python\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.S
     ):
         exec(example, scope)
-    assert scope["classifier"].predict(["I was charged twice"]).tolist() == ["billing"]
+    test = tickets.test.take(range(40))
+    truth = [tickets.task.classes[k] for k in test.labels]
+    assert scope["classifier"].score(test.rows, truth) > 0.6  # chance is 0.25
 
 
 def test_every_link_leads_to_a_file():

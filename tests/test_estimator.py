@@ -42,7 +42,9 @@ FEW = TRUTH[:6] + [None] * 12
 
 @pytest.fixture(scope="module")
 def perfect():
-    return TextClassifier("supervised", frozen=True, progress=False).fit(TEXTS, TRUTH)
+    return TextClassifier(
+        "supervised", effort="quick", frozen=True, progress=False
+    ).fit(TEXTS, TRUTH)
 
 
 @pytest.fixture

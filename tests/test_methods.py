@@ -218,10 +218,7 @@ def test_a_run_killed_before_every_step_ends_the_same(name, dev, monkeypatch, tm
 def test_fine_tunes_the_encoder(name, preset, tiny_encoder):
     method = CLASSES[name].paper() if preset == "paper" else CLASSES[name]()
     method = shortened(method, epochs=1).on(encoder=tiny_encoder, max_length=8)
-    if is_recipe := (name, preset) == ("lg_cotrain", "default"):
-        method = replace(
-            method, study_below=0
-        )  # fine-tuning on gold would move every layer
+    is_recipe = (name, preset) == ("lg_cotrain", "default")
     model, _ = fit(method, practice(per_class=1, pool_size=4).data)
     # A bias has no weight decay, so only a gradient can have moved it.
     biases = [f"encoder.layer.{k}.output.dense.bias" for k in range(3)]
@@ -244,12 +241,14 @@ def test_ignores_the_labels_of_an_llm_that_it_does_not_use(name):
 
 @each(lambda method: method.uses_llm)
 def test_learns_from_an_llm_but_not_where_it_abstained(name):
-    data = replace(small().data, llm_on_gold=None)
+    data = replace(small(pool_size=48).data, llm_on_gold=None)
     labels = data.llm.labels.copy()
     labels[:5] = UNKNOWN
     shy = replace(data, llm=Answers(labels))
     found = outcome(quick(name), shy)
     other_texts = small().split.test.rows[8:13] + data.pool[5:]
-    assert same(found, outcome(quick(name), replace(shy, pool=other_texts)))
+    # The default recipe labels such rows from its other sources.
+    unchanged = same(found, outcome(quick(name), replace(shy, pool=other_texts)))
+    assert unchanged == (name != "lg_cotrain")
     other_labels = Answers(np.r_[labels[:5], (labels[5:] + 1) % 4])
     assert not same(found, outcome(quick(name), replace(shy, llm=other_labels)))

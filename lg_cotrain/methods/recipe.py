@@ -31,7 +31,11 @@ from .probes import normalise_embeddings, smoothed
 from .weights import CoTraining, dynamics_table
 from ..networks.batching import Inputs, send
 from ..networks.frozen_layers import BERT_FAMILIES
-from ..networks.network import Architecture, forward_in_batches, logits_of
+from lg_cotrain.networks.network import (
+    Architecture,
+    forward_in_batches,
+    logits_of,
+)
 from ..training.schedule import Schedule
 from ..training.stage import Fitting
 from ..training.trainer import Trainer

@@ -9,6 +9,7 @@ __all__ = ['seeded', 'Backbone']
 import copy
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -159,7 +160,7 @@ class Backbone:
             return tokens
         if isinstance(tokens, Windows):
             cached = cache_activations(tokens.tokens, self.pristine, self.depth)
-            return Windows(cached, tokens.bounds)
+            return replace(tokens, tokens=cached)
         return cache_activations(tokens, self.pristine, self.depth)
 
     def network(self, task: Task, heads: int = 1) -> Network:

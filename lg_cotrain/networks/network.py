@@ -98,16 +98,17 @@ WINDOWS_AT_ONCE = 32
 
 def _pool_windows(encoder: Any, batch: Batch, pooling: str, depth: int) -> Tensor:
     windows = dict(batch)
-    owners, totals = windows.pop("owners"), windows.pop("totals")
+    owners, shares, rows = (windows.pop(name) for name in ("owners", "shares", "rows"))
     recompute = torch.is_grad_enabled() and len(owners) > 2 * WINDOWS_AT_ONCE
     run = partial(checkpoint, pool, use_reentrant=False) if recompute else pool
     parts = []
     for start in range(0, len(owners), WINDOWS_AT_ONCE):
         piece = {k: v[start : start + WINDOWS_AT_ONCE] for k, v in windows.items()}
         parts.append(run(encoder, piece, pooling, depth))
-    weighted = torch.cat(parts) * batch["attention_mask"].sum(1, keepdim=True).sqrt()
-    sums = weighted.new_zeros(len(totals), weighted.shape[1])
-    return sums.index_add(0, owners, weighted) / totals[:, None]
+    weighted = torch.cat(parts) * shares[:, None]
+    return weighted.new_zeros(len(rows), weighted.shape[1]).index_add(
+        0, owners, weighted
+    )
 
 # %% ../../nbs/api/networks/network.ipynb #9a568779
 def make_head(architecture: Architecture, width: int, task: Task) -> nn.Sequential:

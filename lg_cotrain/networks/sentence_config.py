@@ -9,6 +9,7 @@ __all__ = ['read_pooling', 'read_prompt', 'configured']
 import copy
 import json
 import re
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,13 @@ from .pooling import Pooling
 
 # %% ../../nbs/api/networks/sentence_config.ipynb #51e0446f
 def _file(encoder: str, name: str) -> Path | None:
+    if Path(encoder).is_dir():
+        return path if (path := Path(encoder, name)).is_file() else None
+    return _downloaded(encoder, name)
+
+
+@cache
+def _downloaded(encoder: str, name: str) -> Path | None:
     from transformers.utils import cached_file
 
     try:
