@@ -76,8 +76,8 @@ def _on_provenance(results: Results) -> Iterator[str]:
         for run, record in results.found.items()
     ):
         yield (
-            f"{stale:,} runs of the default recipe were recorded with its form in release "
-            "0.1.0, which had another label model. Running the table replaces them."
+            f"{stale:,} runs of the default recipe were recorded with an earlier label "
+            "model, which used no class names. Running the table replaces them."
         )
     copies = defaultdict(set)
     for run, record in results.found.items():

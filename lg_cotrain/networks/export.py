@@ -130,6 +130,7 @@ def stock_classifier(model: Model) -> Any:
     own = pooling_of(network.encoder)
     averages = network.pooling == "own" and own.mode == "mean"
     config.num_hidden_layers += averages
+    config.problem_type = "single_label_classification"  # the encoder's may be another
     config.id2label = dict(enumerate(model.task.classes))
     config.label2id = {name: i for i, name in config.id2label.items()}
     with seeded(torch.device("cpu"), 0):
