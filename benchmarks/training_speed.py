@@ -11,6 +11,7 @@ import transformers
 
 from lg_cotrain.data.tasks import Examples, Task
 from lg_cotrain.hardware import fast_dtype, pretrained
+from lg_cotrain.methods.recipe import GuidedCoTrain
 from lg_cotrain.networks.backbone import Backbone
 from lg_cotrain.networks.frozen_layers import cache_activations, frozen_depth
 from lg_cotrain.networks.network import Architecture
@@ -19,7 +20,7 @@ from lg_cotrain.training.stage import Fitting
 from lg_cotrain.training.trainer import Trainer
 
 BATCH, MAX_LENGTH = 32, 300
-EPOCHS = 3  # over which the pass through the frozen layers is spread
+EPOCHS = GuidedCoTrain().schedule.epochs
 
 
 class Stopwatch:

@@ -96,6 +96,7 @@ def ablation(scale: Scale) -> TableSpec:
     names = [*HUMAID_EVENTS, "imdb", "ag_news", "yahoo_answers", "yelp_review"]
     if scale.frozen:
         lines["without the LLM's scores"] = _recipe(scale, soft=False)
+        lines["without class balance"] = _recipe(scale, balance=0)
     else:
         whole = _recipe(scale, schedule=Schedule(epochs=3, min_steps=60))
         lines["with every layer trained"] = whole.on(trained_share=1)

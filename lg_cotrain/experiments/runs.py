@@ -80,15 +80,7 @@ def as_released(settings: Any, changed: bool) -> Any:
     if "DynaMatch" in found:
         found["DynaMatch"] |= {"view_source": "dropout", "view_gap": 0.01}
     if changed and (recipe := found.get("GuidedCoTrain")):
-        schedule = recipe["schedule"][
-            "Schedule"
-        ]  # a changed default swaps with the old one
-        schedule["epochs"] = {2: 3, 3: 2}.get(schedule["epochs"], schedule["epochs"])
-        temperature = {0.85: 0.7, 0.7: 0.85}.get(
-            recipe["temperature"], recipe["temperature"]
-        )
-        recipe |= {"correct_bias": True, "focus": 0.25, "temperature": temperature}
-        recipe |= {"weigh": True, "rounds": 2, "balance": 0.5}
+        recipe |= {"correct_bias": True, "focus": 0.25, "weigh": True, "rounds": 2}
     return found
 
 # %% ../../nbs/api/experiments/runs.ipynb #e3877085
