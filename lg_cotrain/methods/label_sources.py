@@ -22,7 +22,7 @@ def standardised(scores: Floats) -> Floats:
     scores = scores - scores.mean(0)
     scores -= scores.mean(1, keepdims=True)
     spread = float(scores.std())
-    return scores / spread if spread > 1e-5 else 0 * scores
+    return np.asarray(scores / spread if spread > 1e-5 else 0 * scores)
 
 
 @dataclass(frozen=True, eq=False)

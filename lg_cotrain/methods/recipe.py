@@ -149,11 +149,14 @@ LLM_USED = "The LLM was used"
 
 def describe_fit(soft: SoftLabels, other: SoftLabels | None, labels: Ints) -> list[str]:
     """How the sources were weighed, in words."""
-    basis = "your labelled texts" if len(labels) else "their agreement alone"
-    notes = [
-        f"Judged by {basis}, the LLM's labels got a weight of {soft.llm_weight:.2f}, your "
-        f"own labels {soft.share('gold'):.2f} and the class names {soft.share('names'):.2f}."
-    ]
+    basis = "your labelled texts" if len(labels) else "the texts alone"
+    shares = {
+        "the LLM's labels": soft.llm_weight,
+        "your own labels": soft.share("gold"),
+        "the class names": soft.share("names"),
+    }
+    listed = ", ".join(f"{name} {share:.2f}" for name, share in shares.items() if share)
+    notes = [f"The weights of the sources, judged by {basis}: {listed}."]
     if other is not None and not any(s.rests_on_llm for s in soft.sources):
         notes.append(LLM_LEFT_OUT)
     elif other is not None and len(labels):

@@ -37,7 +37,6 @@ class Pooling(nn.Module):
             self.layers.append(getattr(nn, activation)())
 
     def forward(self, states: Tensor, mask: Tensor) -> Tensor:
-        vectors: Tensor
         if self.mode == "mean":
             vectors = masked_mean(states, mask)
         elif self.mode == "max":
@@ -46,10 +45,10 @@ class Pooling(nn.Module):
             vectors = states[:, 0]
         else:
             vectors = states.take_along_dim(mask.sum(1)[:, None, None] - 1, 1)[:, 0]
-        vectors = self.layers(vectors.float()).float()
+        result: Tensor = self.layers(vectors.float()).float()
         if self.dense or self.mode == "cls":
-            return vectors
-        return F.layer_norm(vectors, vectors.shape[-1:])
+            return result
+        return F.layer_norm(result, result.shape[-1:])
 
 # %% ../../nbs/api/networks/pooling.ipynb #e392d1b2
 def pooling_of(encoder: nn.Module) -> Pooling:
