@@ -58,7 +58,7 @@ def test_concurrent_replies_keep_their_rows_and_give_scores(server, labeler, cap
 
 
 def test_a_preview_sends_nothing(server, labeler):
-    assert labeler().preview("x" * 5000) == "x" * 1024
+    assert labeler().preview("x" * 5000) == "x" * 509 + " ... " + "x" * 509
     assert server.url in labeler().destination
     assert not server.requests
 

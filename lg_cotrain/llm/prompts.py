@@ -242,6 +242,6 @@ def shortened(text: str, ends: Sequence[int], cap: int, both_ends: bool) -> str:
     if len(ends) <= cap:
         return text
     half = (cap - len(GAP)) // 2
-    if not both_ends or half < 1:
+    if not both_ends or half < len(GAP):  # a tiny cap is not spent on the gap
         return text[: ends[cap - 1]]
     return text[: ends[half - 1]] + GAP + text[ends[-half - 1] :].lstrip()
