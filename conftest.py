@@ -32,21 +32,12 @@ SKIP = re.compile(r"^#\| (notest|eval: false)", re.M)
 
 
 @pytest.fixture(scope="session")
-def tiny_encoder(tmp_path_factory):
+def tiny_encoder():
     """A small BERT with random weights, for tests that are not about accuracy."""
-    import torch
-    from transformers import AutoConfig, AutoModel, AutoTokenizer
+    from lg_cotrain.testing import random_encoder
 
-    folder, name = (
-        tmp_path_factory.mktemp("encoder"),
-        "sentence-transformers/all-MiniLM-L6-v2",
-    )
-    sizes = {"hidden_size": 24, "intermediate_size": 24, "num_attention_heads": 2}
-    config = AutoConfig.from_pretrained(name, num_hidden_layers=3, **sizes)
-    torch.manual_seed(0)
-    AutoModel.from_config(config).save_pretrained(folder)
-    AutoTokenizer.from_pretrained(name).save_pretrained(folder)
-    return str(folder)
+    with random_encoder() as folder:
+        yield folder
 
 
 @pytest.fixture(scope="module")

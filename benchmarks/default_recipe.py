@@ -2,7 +2,7 @@
 
 Each run adds a line to the record, and a run that has one is skipped. To record an earlier
 release, put its checkout first on PYTHONPATH and name it with --candidate. With no
---candidate, this prints the record as the tables of docs/accuracy.md.
+--candidate, this prints the record.
 """
 
 import json

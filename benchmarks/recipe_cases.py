@@ -1,7 +1,8 @@
 """The problems on which benchmarks/default_recipe.py scores the default recipe.
 
 They are cut from the folder in LG_COTRAIN_DATA. The recipe was developed on each set's
-`aside` rows, which are never trained on. The `test` rows were scored afterwards.
+`aside` rows, which are never trained on. docs/accuracy.md says where `test` rows
+also had an influence.
 """
 
 import os
@@ -13,19 +14,13 @@ import numpy as np
 import pandas as pd
 
 from lg_cotrain import Labeler
+from lg_cotrain.data.benchmarks import HUMAID_EVENTS as EVENTS
 
 NAMES = {
     "mr": ["negative", "positive"],
     "imdb": ["negative", "positive"],
     "ag_news": ["World", "Sports", "Business", "Sci/Tech"],
 }
-EVENTS = (
-    "canada_wildfires_2016",
-    "cyclone_idai_2019",
-    "hurricane_florence_2018",
-    "hurricane_maria_2017",
-    "kaikoura_earthquake_2016",
-)
 LANGUAGES = ("german", "spanish", "arabic")
 # Rows set aside from train, the most that are trained on, and the most test rows.
 SIZES = {

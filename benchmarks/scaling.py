@@ -49,7 +49,9 @@ def prepare(folder: Path, size: int) -> str:
     )
     write_table(folder / "rows.csv", ["text", "label"], rows)
     cache_lookup(folder)()
-    classifier = TextClassifier("supervised", frozen=True, progress=False)
+    classifier = TextClassifier(
+        "supervised", effort="quick", frozen=True, progress=False
+    )
     classifier.fit(starts[:40], names[:40]).save(folder / "model")
     return describe(pick_device())
 

@@ -17,7 +17,7 @@ import numpy as np
 import pandas as pd
 
 from .data.inputs import as_list, as_rows, text_key
-from .data.labels import encode_labels, find_classes
+from .data.labels import described, encode_labels, find_classes
 from .data.tasks import UNKNOWN, Examples, Ints, Row, Task, kind_of
 from .errors import InputError
 from .llm.labeler import Labeler
@@ -85,12 +85,9 @@ def validate(
             f"A classifier needs two classes or more, and the labels hold {classes!r}. "
             "Label a few texts of each class, or name the classes (--classes)."
         )
-    codes, described = encode_labels(labels, classes), {}
-    if isinstance(declared, Mapping):
-        described = dict(
-            zip(encode_labels(declared, classes), declared.values(), strict=True)
-        )
-    descriptions = tuple(str(described.get(k) or "") for k in range(len(classes)))
+    codes = encode_labels(labels, classes)
+    words = described(classes, declared if isinstance(declared, Mapping) else {})
+    descriptions = tuple(str(each or "") for each in words.values())
     return Validated(
         Task(kind, tuple(map(str, classes))),
         classes,

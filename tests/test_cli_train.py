@@ -125,7 +125,7 @@ def test_nothing_is_scored_on_rows_that_were_trained_on_or_shown(trained):
 def test_only_the_documented_files_hold_text_and_none_the_key(trained):
     files = contents(trained[0])
     quoting = {path.name for path, data in files.items() if b"charged twice" in data}
-    assert {"training_rows.csv"} <= quoting <= {"report.html", "training_rows.csv"}
+    assert quoting == {"training_rows.csv"}  # the report quotes only doubtful rows
     assert not any(KEY.encode() in data for data in files.values())
     assert b"<script" not in files[trained[0] / "report.html"]
     assert files[trained[0] / "data_map.png"].startswith(b"\x89PNG")

@@ -15,6 +15,7 @@ import torch
 import transformers
 
 from ..data.batching import sorted_batches
+from ..data.inputs import both_ends_of
 from ..data.tasks import Row
 from ..errors import InputError
 from lg_cotrain.hardware import (
@@ -84,9 +85,7 @@ class Dialect:
     def shorten(self, row: Row, allowance: int, both_ends: bool = False) -> Row:
         """The row without control tokens, and cut to `allowance` tokens."""
         # No token is 20 characters long on average, so a huge cell is never read whole.
-        reach = 20 * allowance
-        parts = [p if len(p) <= 2 * reach else f"{p[:reach]} {p[-reach:]}" for p in row]
-        parts = [defuse(part, self.markers) for part in parts]
+        parts = [defuse(both_ends_of(p, 20 * allowance), self.markers) for p in row]
         spans = self.tokenizer(
             parts, add_special_tokens=False, return_offsets_mapping=True, verbose=False
         )["offset_mapping"]

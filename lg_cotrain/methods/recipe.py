@@ -226,8 +226,9 @@ class GuidedCoTrain(Method):
         inputs, shares = trainer.encode(rows), None
         sources = self.sources(data, trainers, inputs)
         if data.llm is not None:
-            counts = np.bincount(data.llm.labels + 1, minlength=data.task.n_classes + 1)
-            shares = (counts[1:] + 1) / (counts[1:] + 1).sum()
+            answered = data.llm.labels[data.llm.answered]
+            counts = np.bincount(answered, minlength=data.task.n_classes) + 1
+            shares = counts / counts.sum()
         soft, other = fit_label_model(sources, labels, shares)
 
         merits = encoder_merits(soft, len(trainers))

@@ -103,10 +103,14 @@ class Backbone:
 
     def count_cut(self, rows: Sequence[Row], windows: int | None = None) -> int:
         """How many rows are too long to be read whole, in `windows` or all there are."""
-        count, tokenizer = 0, self.tokenizer
+        tokenizer, most = self.tokenizer, windows or self.architecture.windows
+        single, paired = (
+            self.max_length - tokenizer.num_special_tokens_to_add(pair)
+            for pair in (False, True)
+        )
+        count = 0
         for row in rows:
-            room = self.max_length - tokenizer.num_special_tokens_to_add(len(row) > 1)
-            room *= (windows or self.architecture.windows) if len(row) == 1 else 1
+            room = most * single if len(row) == 1 else paired
             text = f"{row[0]} {max(row[1:], key=len, default='')}"[: 100 * room]
             if len(text.encode()) > room:  # a token is at least a byte
                 ids = tokenizer(text, add_special_tokens=False, verbose=False).input_ids

@@ -18,6 +18,7 @@ import torch
 from torch import Tensor
 
 from ..data.batching import sorted_batches
+from ..data.inputs import both_ends_of
 from ..data.tasks import Floats, Ints, Row, kind_of
 
 # %% ../../nbs/api/networks/batching.ipynb #a3372b55
@@ -182,10 +183,7 @@ def tokenise_in_windows(
 
     def encodings() -> Iterator[dict[str, list[list[int]]]]:
         for start in range(0, len(rows), 256):
-            texts = [
-                text if len(text) <= 2 * reach else f"{text[:reach]} {text[-reach:]}"
-                for (text,) in rows[start : start + 256]
-            ]
+            texts = [both_ends_of(text, reach) for (text,) in rows[start : start + 256]]
             kept = []
             for first in tokenizer(
                 texts, truncation=True, max_length=max_length

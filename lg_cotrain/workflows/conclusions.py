@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from ..methods.recipe import LLM_LEFT_OUT, LLM_USED
-from ..metrics import paired_difference, score
-from .findings import WITHOUT_LLM, Findings
+from ..metrics import score
+from .findings import Findings
 
 # %% ../../nbs/api/workflows/conclusions.ipynb #f699745e
 MEASURES = {"accuracy": "accuracy", "macro_f1": "macro-F1"}
@@ -42,15 +42,15 @@ def whether_llm_helped(findings: Findings) -> str:
         return "No LLM was used."
     if LLM_LEFT_OUT in findings.notes:
         return LLM_LEFT_OUT
-    alone = next((e for e in findings.tested if e.name == WITHOUT_LLM), None)
-    if alone is None:
+    if (alone := findings.without_llm) is None:
         measured = (note for note in findings.notes if note.startswith(LLM_USED))
         return next(measured, "Whether the LLM helped is unknown.")
-    ours, key = findings.tested[-1], findings.measure
-    low, high = paired_difference(ours.gold, ours.predicted, alone.predicted, key)
-    finding = "This test cannot tell whether the LLM helped"
-    if low > 0 or high < 0:
-        finding = "The LLM helped" if low > 0 else "The LLM did harm"
+    key = findings.measure
+    finding = {
+        1: "The LLM helped",
+        0: "This test cannot tell whether the LLM helped",
+        -1: "The LLM did harm",
+    }[findings.llm_effect]
     return f"{finding}: without it, the {MEASURES[key]} is {alone.scores[key]:.1%}."
 
 # %% ../../nbs/api/workflows/conclusions.ipynb #c88cb92d
@@ -61,7 +61,7 @@ def what_next(findings: Findings) -> str:
                 f"To learn the accuracy, label {findings.sample} and give it as --test."
             )
         return "To learn the accuracy, label some other rows and give them as --test."
-    if whether_llm_helped(findings).startswith("The LLM did harm"):
+    if findings.llm_effect < 0:
         return "Train again with --no-llm, or with a stronger LLM."
     classes = findings.tested[-1].per_class().query("rows > 0")
     weakest = classes.iloc[int(np.argmin(classes["f1"].to_numpy()))]
@@ -82,10 +82,8 @@ def summary(findings: Findings) -> str:
     """The conclusions, and the scores if there are any."""
     if not findings.tested:
         return "\n".join(conclusions(findings))
-    size, keys = (
-        len(findings.tested[0].gold),
-        sorted(MEASURES, key=findings.measure.__ne__),
-    )
+    size = len(findings.tested[0].gold)
+    keys = sorted(MEASURES, key=lambda key: key != findings.measure)
     titles = {
         "accuracy": "Accuracy (95% interval)",
         "macro_f1": "Macro-F1 (95% interval)",

@@ -7,13 +7,14 @@ __all__ = ['SHOWN', 'LLM', 'BASELINE', 'MAJORITY', 'WITHOUT_LLM', 'Findings', 'm
 
 # %% ../../nbs/api/workflows/findings.ipynb #fd4fbd31
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import pandas as pd
 
 from ..data.labels import encode_labels
 from ..data.tasks import Floats
-from ..metrics import wilson_interval
+from ..metrics import paired_difference, wilson_interval
 from .evaluation import Evaluation, coverage_curve, verdict
 
 # %% ../../nbs/api/workflows/findings.ipynb #56af20db
@@ -42,6 +43,21 @@ class Findings:
         """Macro-F1 if the test's largest class is three times its smallest; else accuracy."""
         counts = pd.Series(self.tested[-1].gold).value_counts()
         return "macro_f1" if counts.max() >= 3 * counts.min() else "accuracy"
+
+    @property
+    def without_llm(self) -> Evaluation | None:
+        return next((e for e in self.tested if e.name == WITHOUT_LLM), None)
+
+    @cached_property
+    def llm_effect(self) -> int:
+        """1 if the model clearly beats the one without the LLM, -1 if it loses; else 0."""
+        if (alone := self.without_llm) is None:
+            return 0
+        ours = self.tested[-1]
+        low, high = paired_difference(
+            ours.gold, ours.predicted, alone.predicted, self.measure
+        )
+        return (low > 0) - (high < 0)
 
     def verdicts(self) -> list[str]:
         """The trained model against each of the others."""

@@ -19,7 +19,7 @@ from sklearn.base import clone
 
 from ..classifier import ON_EXPORT, TextClassifier
 from ..data.corpus import Corpus
-from ..data.labels import encode_labels
+from ..data.labels import described, encode_labels
 from ..errors import InputError
 from ..io.columns import Columns
 from ..io.tables import Cells
@@ -43,7 +43,6 @@ from .html_report import Report
 from lg_cotrain.workflows.teacher import (
     Asking,
     consult,
-    described,
     given_answers,
     make_labeler,
     require_budget,
