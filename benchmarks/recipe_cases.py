@@ -22,16 +22,16 @@ NAMES = {
     "ag_news": ["World", "Sports", "Business", "Sci/Tech"],
 }
 LANGUAGES = ("german", "spanish", "arabic")
-# Rows set aside from train, the most that are trained on, and the most test rows.
+# Rows set aside from train, the most that are trained on, and the most test rows; None is all.
 SIZES = {
-    "mr": (600, 3000, 1000),
-    "phrasebank": (300, 1506, 453),
-    "banking77": (1000, 8992, 3080),
-    "semeval": (300, 1448, 600),
+    "mr": (600, None, 1000),
+    "phrasebank": (300, None, None),
+    "banking77": (1000, None, None),
+    "semeval": (300, None, None),
     "mrpc": (400, 1000, 1000),
     "ag_news": (600, 2000, 1000),
-    "imdb": (200, 400, 500),
-    **dict.fromkeys(EVENTS, (0, 1600, 1500)),
+    "imdb": (200, 1000, 1000),
+    **dict.fromkeys(EVENTS, (0, None, None)),
     **dict.fromkeys(LANGUAGES, (300, 1000, 870)),
 }
 SKEWED_POOL = 1000
@@ -63,10 +63,9 @@ def parts(name: str) -> dict[str, pd.DataFrame]:
         test, rest = rest, rest[n_test:]
     if name in EVENTS:
         aside = _read(name, "validation")
-        is_gold = rest.filter(regex="^labelled_5_").any(axis=1)
-        rest = pd.concat([rest[is_gold], rest[~is_gold]])
     found = {"train": rest[:n_train], "aside": aside, "test": test[:n_test]}
-    if name == "ag_news":  # the same answers for every release that is compared
+    # The same answers for every release that is compared; the folder may supply them.
+    if name == "ag_news" and "llm_label" not in rest:
         labeler = Labeler("google/flan-t5-small", NAMES[name], max_text_tokens=512)
         for key, table in found.items():
             answers = labeler.label(table["text"]).set_axis(table.index)
