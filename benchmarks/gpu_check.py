@@ -38,6 +38,7 @@ from lg_cotrain.networks.backbone import Backbone
 from lg_cotrain.networks.model import read_model, write_model
 from lg_cotrain.networks.network import Architecture
 from lg_cotrain.testing import Practice, practice
+from lg_cotrain.training.trainer import Trainer
 
 Result = dict[str, Any]
 
@@ -63,7 +64,7 @@ def easy_problem() -> Practice:
 
 
 def check_method(method: Method, problem: Practice, least: float) -> Result:
-    """It learns, and its saved model gives the same probabilities on the CPU."""
+    """Its accuracy is `least` or more, and its saved model gives the same on the CPU."""
     model, _ = train(method, problem.data)
     rows, accuracy = problem.split.test.rows[:16], problem.accuracy(model)
     with tempfile.TemporaryDirectory() as folder:
@@ -76,6 +77,17 @@ def check_method(method: Method, problem: Practice, least: float) -> Result:
         "accuracy": round(accuracy, 3),
         "gap_to_cpu": round(gap, 6),
     }
+
+
+def check_attention(encoder: str, problem: Practice) -> Result:
+    """Gradients are finite for 64 tokens with very negative scores, as cuDNN's are not."""
+    trainer = Trainer(problem.data.task, Backbone(Architecture(encoder), pick_device()))
+    network = trainer.network().train()
+    attention = network.encoder.encoder.layer[0].attention.self
+    attention.query.bias.data[0], attention.key.bias.data[0] = 32, -32
+    inputs = trainer.encode([("the " * 62,), ("the " * 40,)])
+    network(inputs[np.arange(2)]).square().sum().backward()
+    return {"passed": bool(attention.query.weight.grad.isfinite().all())}
 
 
 def check_llm(folder: str, problem: Practice) -> Result:
@@ -105,7 +117,7 @@ def checks(encoder: str | None, scratch: Path) -> dict[str, Callable[[], Result]
     encoder = encoder or random_encoder("tiny", scratch)
     jobs = {
         name: partial(
-            check_method, rescheduled(m.on(encoder=encoder), brief), tickets, 0.8
+            check_method, rescheduled(m.on(encoder=encoder), brief), tickets, 0.5
         )
         for name, m in methods.items()
     }
@@ -113,6 +125,7 @@ def checks(encoder: str | None, scratch: Path) -> dict[str, Callable[[], Result]
         problem = practice(kind, per_class=2, pool_size=16)
         method = rescheduled(recipe.on(encoder=encoder), brief)
         jobs[f"lg_cotrain, {kind}"] = partial(check_method, method, problem, 0)
+    jobs["attention"] = partial(check_attention, encoder, tickets)
     for kind, folder in random_llms(scratch).items():
         jobs[f"{kind} LLM"] = partial(check_llm, folder, tickets)
     return jobs

@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from lg_cotrain.classifier import TextClassifier
+    from lg_cotrain.experiments.compare import compare
     from lg_cotrain.llm.labeler import Labeler
 
-__all__ = ["Labeler", "TextClassifier"]
-_HOMES = {"Labeler": "llm.labeler", "TextClassifier": "classifier"}
+__all__ = ["Labeler", "TextClassifier", "compare"]
+_HOMES = {"Labeler": "llm.labeler", "TextClassifier": "classifier", "compare": "experiments.compare"}
 
 
 def __getattr__(name: str) -> Any:

@@ -27,6 +27,7 @@ from .data.language import is_english
 from .data.tasks import UNKNOWN, Floats, Ints, Row
 from lg_cotrain.effort import (
     EFFORTS,
+    MULTILINGUAL,
     WINDOWS,
     default_effort,
     encoders_for,
@@ -176,7 +177,13 @@ class TextClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if self.encoder:
             return with_encoders(method, (str(self.encoder),))
         english = is_english(validated.examples.rows)
-        unsuited = method.architecture.encoder == MINILM and not english
+        own = method.architecture.encoder
+        if own in (BERT, ROBERTA) and not (english or self.effort):
+            raise InputError(
+                f"Many texts are not English, which is all that {own} knows. Name an "
+                f"encoder (--encoder), such as {MULTILINGUAL}, or {own} to keep it."
+            )
+        unsuited = own == MINILM and not english
         if not (by_default or self.effort or unsuited):
             return method
         return with_encoders(method, encoders_for(effort, validated.task.kind, english))
@@ -211,12 +218,6 @@ class TextClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             backbone = Backbone(replace(design, encoder=encoder), device)
             backbone.vectors(validated.rows(np.r_[validated.gold, validated.pool][:1]))
         doubts = list(_doubts(validated, backbone))
-        if design.encoder in (BERT, ROBERTA) and not is_english(
-            validated.examples.rows
-        ):
-            doubts.append(
-                f"Many texts are not English, which is all that {design.encoder} knows."
-            )
         return method, replace(validated, doubts=tuple(doubts))
 
     def check(

@@ -10,7 +10,7 @@ __all__ = ['pick_device', 'fast_dtype', 'describe', 'release_memory', 'any_shape
 import gc
 import platform
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -62,14 +62,16 @@ def release_memory() -> None:
         torch.mps.empty_cache()
 
 
-def any_shape_attention() -> AbstractContextManager[Any]:
-    """A block whose attention costs nothing extra for a new shape."""
+@contextmanager
+def any_shape_attention() -> Iterator[None]:
+    """A block, or a function, whose attention is sound and quick for any shape."""
     kinds = [
         SDPBackend.FLASH_ATTENTION,
         SDPBackend.EFFICIENT_ATTENTION,
         SDPBackend.MATH,
     ]
-    return sdpa_kernel(kinds)
+    with sdpa_kernel(kinds):
+        yield
 
 # %% ../nbs/api/hardware.ipynb #ae99d711
 @contextmanager

@@ -18,8 +18,8 @@ os.environ["OMP_NUM_THREADS"] = "1"  # sums must be in one order, here and in th
 
 from lg_cotrain.experiments.executors import Slurm
 from lg_cotrain.experiments.grid import distinct, run_grid
-from lg_cotrain.experiments.records import read_record
 from lg_cotrain.experiments.scales import get_scale
+from lg_cotrain.experiments.store import read_records
 
 
 def check(folder: Path) -> bool:
@@ -57,7 +57,7 @@ def check(folder: Path) -> bool:
     verdicts = []
     for run in runs:
         local, remote = (
-            read_record(run, folder / place) for place in ("local", "slurm")
+            dict(read_records(folder / place)[run.name]) for place in ("local", "slurm")
         )
         resumed = remote.pop("cost")["resumed"]
         del local["cost"]

@@ -14,6 +14,7 @@ import torch
 
 from lg_cotrain import TextClassifier
 from lg_cotrain.data.samples import load_sample, load_tickets
+from lg_cotrain.errors import InputError
 from lg_cotrain.methods.recipe import GuidedCoTrain
 from lg_cotrain.training.schedule import Schedule
 
@@ -98,3 +99,13 @@ def test_pairs_and_choices_go_through_a_real_llm(kind):
     )
     assert classifier.dynamics_["llm_label"].isin(names).all()
     assert set(classifier.predict(sample.test.rows[:4])) <= set(names)
+
+
+def test_the_papers_english_encoder_is_refused_for_other_languages():
+    texts = [
+        "Моя посылка не пришла вовремя",
+        "Деньги списали дважды",
+        "Где мой заказ",
+    ]
+    with pytest.raises(InputError, match=r"not English.*multilingual"):
+        TextClassifier(preset="paper").check(texts, ["delivery", "billing", None])

@@ -13,8 +13,8 @@ from lg_cotrain.experiments.executors import Local
 from lg_cotrain.experiments.front_page import front_page
 from lg_cotrain.experiments.grid import make_plan, run_grid
 from lg_cotrain.experiments.materials import source_of, training_data
-from lg_cotrain.experiments.records import read_record
 from lg_cotrain.experiments.runs import Run
+from lg_cotrain.experiments.store import read_records
 from lg_cotrain.methods.base import Method
 from lg_cotrain.methods.supervised import Distil
 
@@ -47,9 +47,11 @@ def test_workers_match_one_process_and_outlive_a_crash(tmp_path):
     assert list(failures) == [crash] and "worker failed" in failures[crash]
     assert not run_grid(runs, tmp_path / "one", progress=False)
     for run in runs:
-        alone, shared = (read_record(run, tmp_path / name) for name in ("one", "two"))
+        alone, shared = (
+            read_records(tmp_path / name)[run.name] for name in ("one", "two")
+        )
         assert (alone["cost"]["sharing"], shared["cost"]["sharing"]) == (1, 2)
-        assert alone["key"] == shared["key"]
+        assert alone["data"] == shared["data"]
         assert alone["metrics"] == pytest.approx(shared["metrics"], abs=1e-5)
 
 

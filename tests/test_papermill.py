@@ -12,6 +12,7 @@ import papermill
 import pytest
 from jupyter_client import KernelManager
 
+from lg_cotrain.experiments.store import read_records
 from lg_cotrain.experiments.tables import TABLES
 
 ROOT = Path(__file__).parents[1]
@@ -78,7 +79,7 @@ def test_part_of_table1_from_a_terminal(out, tmp_path):
     assert process.returncode == 0, shown.decode()
     filled = our_cells(out / "smoke" / "table1.csv").dropna(subset="value")
     assert {"flan-t5-small zero-shot", "LG-CoTrain"} <= set(filled["row"])
-    assert len(filled) == len(list(out.glob("records/smoke/*/*.json")))
+    assert len(filled) == len(read_records(out / "records" / "smoke"))
 
 
 @pytest.mark.parametrize("name", TABLES)

@@ -72,7 +72,7 @@ METHODS = {
     "supervised": Supervised(),
     "published": LGCoTrain(),
     "default": GuidedCoTrain(),
-    "fixmatch": FixMatch(),
+    "fixmatch": FixMatch.reduced(),  # the default of that release
 }
 
 

@@ -28,6 +28,7 @@ class Benchmark:
     dev: Examples | None = None
     train_per_class: int | None = None
     dev_per_class: int = 1000
+    unlabelled: Examples | None = None  # further rows for the pool
 
 # %% ../../nbs/api/data/splits.ipynb #f45d7cab
 @dataclass(frozen=True, eq=False)

@@ -50,6 +50,17 @@ class Examples:
     def __len__(self) -> int:
         return len(self.rows)
 
+    def joined(self, more: "Examples | None") -> "Examples":
+        """These examples and then `more`. Paraphrases are dropped."""
+        if not more:
+            return self
+        said = self.llm_labels, more.llm_labels
+        return Examples(
+            self.rows + more.rows,
+            np.r_[self.labels, more.labels],
+            llm_labels=None if any(each is None for each in said) else np.r_[said],
+        )
+
     def take(self, positions: Sequence[int] | Ints) -> "Examples":
         """The examples at `positions`, in that order."""
         at = np.asarray(positions, dtype=np.int64)

@@ -12,6 +12,7 @@ from collections.abc import Iterable, Iterator
 
 from .results import Results
 from .runs import LLM
+from .store import is_current
 
 # %% ../../nbs/api/experiments/notes.ipynb #12753c54
 def span(values: Iterable[float]) -> str:
@@ -72,12 +73,11 @@ def _on_provenance(results: Results) -> Iterator[str]:
             "means, ranks and marks appear only where nothing that they need is missing."
         )
     if stale := sum(
-        record["key"] != run.key(record["data"]["fingerprint"])
-        for run, record in results.found.items()
+        not is_current(record, run) for run, record in results.found.items()
     ):
         yield (
-            f"{stale:,} runs of the default recipe were recorded with an earlier label "
-            "model, which used no class names. Running the table replaces them."
+            f"{stale:,} runs were recorded by an earlier version of their method. "
+            "`recompute` replaces them."
         )
     copies = defaultdict(set)
     for run, record in results.found.items():
@@ -101,6 +101,10 @@ def notes_on(results: Results) -> list[str]:
         dict.fromkeys(llm.model for llm in teachers if isinstance(llm, LLM))
     ):
         notes.append(f"LLM labels come from {', '.join(models)}.")
+    if any(run.teacher == "supplied" for run in runs if run.uses_teacher):
+        notes.append(
+            "LLM labels that came with the data are used as they are, without scores."
+        )
     if any("flan-t5" in model for model in models):
         notes.append(
             "Flan-T5's instruction tuning included several of the papers' benchmarks, "

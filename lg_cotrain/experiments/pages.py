@@ -68,6 +68,7 @@ class Page:
     sections: list[Section]
     notes: list[str] = field(default_factory=list)
     figure: Figure | None = None
+    verdicts: list[str] = field(default_factory=list)  # in Markdown
 
 # %% ../../nbs/api/experiments/pages.ipynb #79dbeca6
 def _escape_markdown(text: str) -> str:
@@ -86,6 +87,8 @@ def markdown_table(table: Section | pd.DataFrame) -> str:
 
 def as_markdown(page: Page, image: str | None = None) -> str:
     parts = [f"# {page.title}", f"Scale {page.scale}."]
+    if page.verdicts:
+        parts += ["## Verdict", "\n".join(f"- {each}" for each in page.verdicts)]
     if image:
         parts.append(f"![{page.title}]({image})")
     for section in page.sections:

@@ -30,7 +30,6 @@ from lg_cotrain.experiments.published import (
     published_errors,
     published_notes,
 )
-from .records import Record
 from lg_cotrain.experiments.results import (
     Results,
     heading,
@@ -40,6 +39,7 @@ from lg_cotrain.experiments.results import (
 )
 from .scales import Scale
 from .sheet import annotator_scores, group_accuracies
+from .store import Record
 from ..llm.prompts import SHOTS_PER_CLASS
 
 # %% ../../nbs/api/experiments/papers.ipynb #4aebe88b
@@ -62,7 +62,7 @@ def _page(
     draw: Callable[[Results], Figure] | None = None,
 ) -> Page:
     scale = results.table.scale
-    figure = draw(results) if draw and results.found else None
+    figure = draw(results) if draw and results.compares else None
     return Page(
         title,
         f"`{scale.name}`: {scale.summary}",
@@ -376,6 +376,9 @@ PAGES: dict[str, Callable[[Results], Page]] = {
         "All methods on five benchmarks",
         "Sup (full) and Sup (lb) are not ranked, as in the paper. Nor is Distil (one "
         "network on the LLM's labels, then on gold), which the paper lacks.",
+        "Our UDA follows its paper where USB's code, which gave the published row, does "
+        "not: it sharpens its targets, and anneals on the true label's probability. Below "
+        "paper scale it does not anneal.",
         "Below paper scale every line has the same encoder, so the paper's two "
         "LG-CoTrain lines are one.",
         "Two published means do not match their cells, which give 20.93 for Sup (full) "

@@ -13,8 +13,8 @@ from statistics import median
 from .grid import Plan
 from .layout import TableSpec
 from .published import noted, published
-from .records import read_record
 from .runs import LLM, Run
+from .store import read_records
 from ..methods.ensemble import Ensemble
 from ..training.schedule import Schedule
 
@@ -46,11 +46,11 @@ def _duration(seconds: float) -> str:
 
 
 def _estimate(to_do: list[Run], table: TableSpec, folder: Path) -> str:
-    times = defaultdict(list)
+    times, records = defaultdict(list), read_records(folder)
     for run in table.runs:
         if (
             run.method
-            and (record := read_record(run, folder))
+            and (record := records.get(run.name))
             and not record["cost"]["resumed"]
         ):
             times[run.method.name].append(record["cost"]["seconds"])
@@ -104,9 +104,7 @@ def _settings(run: Run) -> str:
 def describe_plan(plan: Plan, table: TableSpec, folder: Path, checked: bool) -> str:
     """The counts, the time, and a line for each distinct set of models and settings."""
     scale, to_do = table.scale, set(plan.to_do)
-    stale = f", {len(plan.stale)} of them to replace records of other data" * bool(
-        plan.stale
-    )
+    stale = f", {len(plan.stale)} of them to replace stale records" * bool(plan.stale)
     lines = [
         f"Scale {scale.name}: {scale.summary}.",
         "Runs found: "

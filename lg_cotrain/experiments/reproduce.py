@@ -6,28 +6,28 @@
 __all__ = ['Choice', 'method_name', 'Study', 'show']
 
 # %% ../../nbs/api/experiments/reproduce.ipynb #be0f56b8
-from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from io import BytesIO
 from pathlib import Path
 from typing import Any
 
 from ..errors import InputError, require_one_of
-from .executors import Local, Slurm
+from .claims import verdicts_on
+from .executors import executor_for
 from .front_page import REAL_SCALES, recorded, write_front_page
-from .grid import Plan, make_plan, run_grid
+from .grid import Plan, make_plan, require_finished, run_grid
 from .layout import TableSpec
 from .our_pages import OUR_PAGES
 from .pages import Page, as_markdown, write_page
 from .papers import PAGES, pseudo_labels
 from .plans import describe_plan
 from .published import checkout
-from .records import Record
 from .results import Results
 from .runs import Run
-from .scales import get_scale
+from .scales import Scale, get_scale
+from .store import Record
 from .tables import TABLES
 
 # %% ../../nbs/api/experiments/reproduce.ipynb #0d7ba1c3
@@ -60,6 +60,19 @@ class Study:
     llm_urls: Mapping[str, str] | None = None
     recompute: bool = False
     dry_run: bool = False
+    grid: Callable[[Scale], TableSpec] | None = None  # by default the exported one
+
+    @classmethod
+    def from_parameters(
+        cls,
+        name: str,
+        grid: Callable[[Scale], TableSpec],
+        parameters: Mapping[str, Any],
+    ) -> "Study":
+        """The study of a notebook, whose variables hold the parameters."""
+        return cls(
+            name, **{f.name: parameters[f.name] for f in fields(cls)[1:-1]}, grid=grid
+        )
 
     def __post_init__(self) -> None:
         require_one_of("table", self.name, TABLES)
@@ -81,12 +94,21 @@ class Study:
                 "Nothing runs without a scale: give smoke, frozen, slim, small or paper."
             )
 
+    @cached_property
+    def spares_committed(self) -> bool:
+        """Whether running would replace committed records unasked."""
+        if self.out_dir is not None or self.recompute or not self.trains:
+            return False
+        folder = checkout() / "paper_tables" / "records" / self.table.scale.name
+        return bool(make_plan(self.chosen, folder, self.data_dir).stale)
+
     @property
     def root(self) -> Path:
         """Smoke output is kept away from the committed results."""
         if self.out_dir is not None:
             return Path(self.out_dir).expanduser()
-        return checkout() / ("runs" if self.scale == "smoke" else "paper_tables")
+        apart = self.scale == "smoke" or self.spares_committed
+        return checkout() / ("runs" if apart else "paper_tables")
 
     @property
     def folder(self) -> Path:
@@ -100,7 +122,7 @@ class Study:
                 f"seeds must be whole numbers such as 0,1,2, not {self.seeds!r}."
             )
         seeds = sorted({*scale.seeds, *map(int, _listed(self.seeds))})
-        return TABLES[self.name](replace(scale, seeds=tuple(seeds)))
+        return (self.grid or TABLES[self.name])(replace(scale, seeds=tuple(seeds)))
 
     @cached_property
     def chosen(self) -> list[Run]:
@@ -134,15 +156,17 @@ class Study:
         )
         if self.recompute:
             plan = Plan({}, plan.stale, [*plan.missing, *plan.found])
-        return describe_plan(plan, self.table, self.folder, checked=self.trains)
+        apart = (
+            "The committed records are of other data or an earlier version, so results go "
+            "under runs/. Set recompute to replace them.\n"
+        ) * self.spares_committed
+        return apart + describe_plan(plan, self.table, self.folder, checked=self.trains)
 
     def run(self, progress: bool = True) -> dict[Run, str]:
         """Do the chosen runs that are missing, and return the failures."""
         if not self.trains:
             return {}
-        executor: Local | Slurm = Local(self.workers)
-        if self.slurm is not False:
-            executor = Slurm(self.slurm if isinstance(self.slurm, Mapping) else {})
+        executor = executor_for(self.workers, self.slurm)
         return run_grid(
             self.chosen, self.folder, self.data_dir, executor, self.recompute, progress
         )
@@ -151,7 +175,7 @@ class Study:
         """At the scale given, without stale records; or else at each scale that has records."""
         if self.scale is None:
             every = [recorded(self.name, scale, self.root) for scale in REAL_SCALES]
-            return [results for results in every if results.found] or every[:1]
+            return [results for results in every if results.compares] or every[:1]
         at_hand = {run.dataset for run in self.chosen if self.trains}
         found: dict[Run, Record] = {}
         for check in (True, False):
@@ -172,6 +196,7 @@ class Study:
                 pages.append((PAGES | OUR_PAGES)[self.name](results))
             else:
                 pages.append(pseudo_labels(results, Path(sheet) if sheet else None))
+            pages[-1].verdicts.extend(verdicts_on(self.name, results))
             if not self.dry_run and (results.found or not results.table.runs):
                 write_page(pages[-1], self.root / scale / self.name)
         if not self.dry_run and self.scale != "smoke":
@@ -185,15 +210,7 @@ def show(pages: list[Page], failures: Mapping[Run, str]) -> None:
 
     for page in pages:
         if page.figure is not None:
-            page.figure.savefig(picture := BytesIO(), format="png", dpi=120)
+            page.figure.savefig(picture := BytesIO(), format="png", dpi=100)
             display(Image(picture.getvalue()))
         display(Markdown(as_markdown(page)))
-    causes = defaultdict(list)
-    for run, cause in failures.items():
-        causes[cause].append(run.name)
-    if causes:
-        messages = (
-            f"{len(names)} failed, such as {names[0]}: {cause}"
-            for cause, names in causes.items()
-        )
-        raise InputError("Not every run finished.\n" + "\n".join(messages))
+    require_finished(failures)

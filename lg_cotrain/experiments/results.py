@@ -7,7 +7,6 @@ __all__ = ['TITLES', 'METRICS', 'title_of', 'heading', 'Results', 'summary', 'sc
 
 # %% ../../nbs/api/experiments/results.ipynb #bda9f6af
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -15,8 +14,8 @@ import pandas as pd
 from ..data.tasks import Floats
 from .layout import Column, Line, TableSpec
 from .pages import Entry, Section
-from .records import Record
-from .runs import Run
+from .runs import OWN_DATA, Run
+from .store import Record
 from ..metrics import final_ranks, friedman_ranks, paired_t_test
 
 # %% ../../nbs/api/experiments/results.ipynb #41ad0f93
@@ -32,6 +31,10 @@ TITLES = {
     "mnli": "MNLI-m",
     "mnli_mm": "MNLI-mm",
     "mr": "MR",
+    "mr_llm": "MR",
+    "phrasebank": "PhraseBank",
+    "semeval": "SemEval",
+    "mrpc": "MRPC",
 }
 METRICS = {
     "error": "error (%)",
@@ -41,6 +44,8 @@ METRICS = {
 
 
 def title_of(dataset: str) -> str:
+    if own := OWN_DATA.fullmatch(dataset):
+        return own[1]
     return TITLES.get(dataset) or dataset.replace("_", " ").title()
 
 
@@ -56,14 +61,19 @@ class Results:
     table: TableSpec
     found: dict[Run, Record]
 
-    @cached_property
+    @property
     def cells(self) -> dict[tuple[Line, Column], list[Run]]:
-        table = self.table
-        return {
-            (line, c): table.cell(line, c)
-            for line in table.lines
-            for c in table.columns
-        }
+        return self.table.cells
+
+    @property
+    def compares(self) -> bool:
+        """Whether two ranked lines have records in one column, or the only line has any."""
+        lines = [line for line in self.table.lines if line.ranked] or self.table.lines
+        return any(
+            sum(bool(self.records(line, column)) for line in lines)
+            >= min(2, len(lines))
+            for column in self.table.columns
+        )
 
     def records(self, line: Line, column: Column) -> list[Record]:
         return [
@@ -128,8 +138,8 @@ def summary(values: Floats, planned: int) -> tuple[str, str, str]:
     return f"{values.mean():.2f}", spread, remark
 
 # %% ../../nbs/api/experiments/results.ipynb #9c1ad2b0
-def scores(results: Results, metric: str = "error") -> Section:
-    """Every cell of the table and, if it has several columns, the means and ranks."""
+def scores(results: Results, metric: str = "error", rank: bool = False) -> Section:
+    """Every cell of the table and, with `rank` or several columns, the means and ranks."""
     table, entries = results.table, []
     for column in table.columns:
         best, daggers = _marks(results, column, metric)
@@ -142,7 +152,7 @@ def scores(results: Results, metric: str = "error") -> Section:
                     line.label, heading(column), *shown, line in best, line in daggers
                 )
             )
-    if len(table.columns) > 1:
+    if rank or len(table.columns) > 1:
         means = results.mean_losses(metric).mean(axis=1, skipna=False).dropna().abs()
         ranks = results.ranks(metric)
         entries += [Entry(row, "Mean", f"{value:.2f}") for row, value in means.items()]

@@ -13,9 +13,11 @@ from typing import Any
 from ..data.augment import Augmenter, WordNoise
 from ..data.benchmarks import HUMAID_EVENTS
 from ..data.catalogue import BENCHMARKS
+from ..data.named import TEACHER_SETS
 from ..data.translate import BackTranslation
+from ..effort import E5_SMALL
 from ..errors import require_one_of
-from .runs import LLM, SAMPLES, Run, StandIn
+from .runs import LLM, OWN_DATA, SAMPLES, Run, StandIn
 from ..methods.base import Method
 from ..methods.consistency import Consistency
 from ..methods.ensemble import Ensemble
@@ -23,6 +25,7 @@ from ..methods.lg_cotrain import LGCoTrain
 from ..methods.recipe import GuidedCoTrain
 from ..methods.registry import METHODS
 from ..methods.usb import for_benchmark
+from ..networks.network import MINILM, ROBERTA
 from ..training.schedule import Schedule
 
 # %% ../../nbs/api/experiments/scales.ipynb #e19e56a1
@@ -50,7 +53,7 @@ def _published_for(method: Method, dataset: str) -> Method:
 def shortened(method: Method) -> Method:
     """`method` with a schedule that fine-tunes in minutes on a CPU."""
     if isinstance(method, Consistency):
-        return replace(method, steps_per_epoch=50)
+        return replace(method, steps_per_epoch=method.steps_per_epoch or 50)
     if isinstance(method, LGCoTrain):
         return replace(
             method,
@@ -68,9 +71,10 @@ SLIM_TOKENS = 128
 
 def slimmed(method: Method) -> Method:
     """`method` on the default recipe's network, at 2.5 times its own learning rates."""
-    design = replace(GuidedCoTrain().architecture, max_length=SLIM_TOKENS)
+    if isinstance(method, GuidedCoTrain):
+        return method.on(max_length=SLIM_TOKENS)
     return rescheduled(
-        replace(method, architecture=design),
+        method.on(max_length=SLIM_TOKENS, trained_share=1 / 3, encoder_dropout=False),
         lambda schedule: replace(schedule, learning_rate=2.5 * schedule.learning_rate),
     )
 
@@ -99,21 +103,36 @@ class Scale:
     )
     compared_pool_size: int | None = 120
     short: bool = False  # whether methods are `shortened`
+    asks_teacher: bool = False  # even where LLM labels come with the data
+    encoder: str = E5_SMALL  # for a method that names none but the library's default
 
     def method(self, name: str) -> Method:
         """The published algorithm called `name`, with this scale's settings."""
         require_one_of("method", name, METHODS)
         kind = LGCoTrain if name == "lg_cotrain" else METHODS[name]
-        if self.name == "paper":
-            return kind.paper()
-        method = kind.reduced().on(frozen=self.frozen)
-        method = shortened(method) if self.short else method
+        return kind.paper() if self.name == "paper" else self.adapted(kind.reduced())
+
+    def encoded(self, method: Method) -> Method:
+        """`method` on this scale's encoder, frozen if the scale is."""
+        if method.architecture.encoder == MINILM:
+            method = method.on(encoder=self.encoder)
+        return method.on(frozen=True) if self.frozen else method
+
+    def adapted(self, method: Method) -> Method:
+        """`method` with this scale's encoder, network and length of training."""
+        method = self.encoded(shortened(method) if self.short else method)
         return slimmed(method) if self.name == "slim" else method
 
     def setups(self, dataset: str) -> list[tuple[str, int]]:
         """What stands for a benchmark at this scale, with each of its label budgets."""
         if dataset in HUMAID_EVENTS:  # whose budget counts labels per class
             return self.setups("ag_news") if self.name == "smoke" else [(dataset, 5)]
+        if dataset in SAMPLES:
+            return [(dataset, 8)]
+        if strong := TEACHER_SETS.get(dataset):
+            if self.name == "smoke":
+                return self.setups("qqp" if strong.kind == "pair" else "ag_news")
+            return [(dataset, strong.labels_per_class * strong.n_classes)]
         spec = BENCHMARKS[dataset]
         if self.name == "smoke":
             return [
@@ -132,8 +151,18 @@ class Scale:
         sizes = self.pool_size, self.dev_size, self.test_size
         if dataset in HUMAID_EVENTS:  # whole, with the GPT-4o labels that come with it
             teacher, sizes = "supplied", (None, None, None)
+        elif dataset in TEACHER_SETS:
+            teacher, sizes = (
+                "supplied",
+                (self.pool_size and 2 * self.pool_size, 200, None),
+            )
+        elif OWN_DATA.fullmatch(
+            dataset
+        ):  # its dev and test rows were cut in proportion
+            sizes = self.pool_size, 0 if self.dev_size == 0 else None, None
         elif dataset == "codah":  # it has only 2,200 training rows
             sizes = 1000, 100, self.test_size
+        teacher = self.teacher if self.asks_teacher else teacher
         return Run(dataset, n_labels, seed, method, teacher, self.augmenter, *sizes)
 
     def served(self, urls: Mapping[str, str]) -> "Scale":
@@ -167,20 +196,23 @@ SCALES = {
         test_size=12,
         compared_llms=(LLM(shots=1, shot_words=4),),
         compared_pool_size=8,
+        encoder=MINILM,
     ),
     "frozen": Scale(
-        "frozen", f"frozen MiniLM with a trained head; {_SIZES}", frozen=True
+        "frozen",
+        f"frozen e5-small with a trained head; {_SIZES}",
+        frozen=True,
+        seeds=(0, 1, 2, 3, 4),
     ),
     "slim": Scale(
         "slim",
-        f"MiniLM with its top third fine-tuned on short schedules, reading {SLIM_TOKENS} "
-        "tokens; pool 1,000, dev 200, test 1,000, one seed",
-        seeds=(0,),
+        f"e5-small with its top third fine-tuned on short schedules, reading {SLIM_TOKENS} "
+        "tokens; pool 1,000, dev 200, test 1,000",
         pool_size=1000,
         short=True,
     ),
     "small": Scale(
-        "small", f"MiniLM fine-tuned on short schedules; {_SIZES}", short=True
+        "small", f"e5-small fine-tuned on short schedules; {_SIZES}", short=True
     ),
     "paper": Scale(
         "paper",
@@ -192,6 +224,7 @@ SCALES = {
         augmenter=BackTranslation(),
         compared_llms=_PAPER_LLMS,
         compared_pool_size=None,
+        encoder=ROBERTA,
     ),
 }
 

@@ -54,6 +54,9 @@ class TrainingData:
     strong: list[tuple[Row, ...]] | None = None  # paraphrases of each pool row
     dev: Examples | None = None
     descriptions: tuple[str, ...] = ()  # one per class, or none
+    chosen: tuple[
+        int, ...
+    ] = ()  # gold rows that were picked for their texts, not by chance
 
     @property
     def answers(self) -> Answers:
@@ -77,7 +80,7 @@ class TrainingData:
             if a
         ]
         classes = self.task.classes + self.descriptions
-        return digest(classes, gold, self.pool, answers, self.strong)
+        return digest(classes, gold, self.pool, answers, self.strong, self.chosen)
 
 # %% ../../nbs/api/methods/base.ipynb #6ff7c364
 @dataclass(frozen=True, eq=False)
@@ -97,6 +100,8 @@ class Method:
     """Subclass this, add fields, and write `fit`."""
 
     name = "method"
+    recorded_as = ""  # its name in run records, if that is not `name`
+    version = 1  # raise it when its results change, which makes its records stale
     uses_llm = False  # whether `data.llm` is needed
     uses_strong = False  # whether `data.strong` is needed
     uses_pool = True

@@ -8,7 +8,7 @@ __all__ = ['Draw', 'LONGEST_EPOCH', 'EncodedData', 'summarise', 'pseudo_label_ta
 # %% ../../nbs/api/methods/consistency.ipynb #08c92e5c
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -29,7 +29,7 @@ from lg_cotrain.methods.pseudo_labels import (
 )
 from .supervised import USB_NETWORK, USB_SCHEDULE, USB_STEPS_PER_EPOCH
 from ..networks.batching import cycled_batches, send
-from ..networks.network import forward_in_batches
+from ..networks.network import Architecture, forward_in_batches
 from ..training.schedule import Schedule
 from ..training.stage import Stage
 from ..training.trainer import Trainer
@@ -166,8 +166,9 @@ class Consistency(Method):
     uses_strong = True
     heads = 1
 
+    architecture: Architecture = Architecture(trained_share=1 / 3)
     schedule: Schedule = Schedule(
-        epochs=3, min_steps=150, batch_size=16, learning_rate=5e-5
+        epochs=3, min_steps=150, batch_size=16, learning_rate=3e-5
     )
     steps_per_epoch: int | None = None  # None: one pass, of LONGEST_EPOCH steps at most
     memory: float = 0.05  # the share of the run that a moving average remembers
@@ -177,6 +178,10 @@ class Consistency(Method):
     def paper(cls) -> Self:
         memory = 1000 / 102_400  # a momentum of 0.999
         return cls(USB_NETWORK, USB_SCHEDULE, USB_STEPS_PER_EPOCH, memory, ramp=0.0)
+
+    @classmethod
+    def reduced(cls) -> Self:
+        return cls(Architecture(), replace(cls().schedule, learning_rate=5e-5))
 
     def pseudo_labeler(self, run: TrainingRun) -> PseudoLabeler:
         raise NotImplementedError

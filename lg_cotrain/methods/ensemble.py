@@ -22,6 +22,8 @@ from ..training.trainer import Trainer
 class Ensemble(Method):
     """Independent runs of `member`, whose networks all vote. By default, FT-Ensembled."""
 
+    recorded_as = "ensemble"
+
     architecture: Architecture = field(init=False, repr=False)
     member: Method = field(default_factory=lambda: Distil(mixed=True))
     runs: int = 2

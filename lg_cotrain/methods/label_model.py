@@ -4,18 +4,18 @@
 
 # %% auto #0
 __all__ = ['MARGIN', 'PREDICTABLE', 'agreement', 'prior_weights', 'fit_source_weights', 'estimate_prior', 'offsets_for',
-           'SoftLabels', 'combine', 'fit_label_model']
+           'SoftLabels', 'combine', 'with_unanswered', 'fit_label_model']
 
 # %% ../../nbs/api/methods/label_model.ipynb #1d67e61b
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
 from ..data.tasks import Floats, Ints
-from .label_sources import Source
+from .label_sources import Source, standardised
 
 # %% ../../nbs/api/methods/label_model.ipynb #89c54567
 def agreement(source: Source, sources: Sequence[Source]) -> float:
@@ -102,10 +102,17 @@ class SoftLabels:
         return self.share("llm", "llm probe")
 
 # %% ../../nbs/api/methods/label_model.ipynb #029798a7
-def combine(sources: Sequence[Source], labels: Ints, shares: Floats) -> SoftLabels:
-    """Weigh `sources`. `shares` is the class prior to use if there are no gold `labels`."""
+def combine(
+    sources: Sequence[Source], labels: Ints, shares: Floats, chosen: Sequence[int] = ()
+) -> SoftLabels:
+    """Weigh `sources`. `shares` is the class prior to use if there are no gold `labels`.
+
+    Gold rows that were `chosen`, say for being hard, are no sample: nothing is estimated on them.
+    """
     n_pool = len(sources[0].logits) - len(labels)
-    on_gold = np.stack([source.logits[n_pool:] for source in sources], -1)
+    sample = np.delete(np.arange(len(labels)), list(chosen))
+    labels = labels[sample]
+    on_gold = np.stack([source.logits[n_pool + sample] for source in sources], -1)
     least = np.array([0.1 if s.kind == "gold" else 0.0 for s in sources])
     weights, offsets, cost = fit_source_weights(
         on_gold, labels, prior_weights(sources), least
@@ -123,12 +130,28 @@ def combine(sources: Sequence[Source], labels: Ints, shares: Floats) -> SoftLabe
         sources, weights, pool + offsets_for(some, shares), out_of_fold, cost
     )
 
+# %% ../../nbs/api/methods/label_model.ipynb #2340b9ce
+def with_unanswered(used: SoftLabels, unused: SoftLabels) -> SoftLabels:
+    """`used`, with logits of their own for the pool rows that have no LLM label."""
+    n_pool = len(used.logits)
+    llm = next(source for source in used.sources if source.kind == "llm")
+    probes = [s.logits[:n_pool] for s in used.sources if s.kind == "llm probe"]
+    if not probes or not (silent := ~llm.logits[:n_pool].any(1)).any():
+        return used
+    own = standardised(0.6 * standardised(unused.logits) + np.mean(probes, 0))
+    own *= (used.logits * standardised(used.logits)).mean()  # the same spread
+    own += offsets_for(own, softmax(used.logits, 1).mean(0))
+    return replace(used, logits=np.where(silent[:, None], own, used.logits))
+
 # %% ../../nbs/api/methods/label_model.ipynb #b1713388
 MARGIN, PREDICTABLE = 2.0, 0.15
 
 
 def fit_label_model(
-    sources: Sequence[Source], labels: Ints, llm_shares: Floats | None = None
+    sources: Sequence[Source],
+    labels: Ints,
+    llm_shares: Floats | None = None,
+    chosen: Sequence[int] = (),
 ) -> tuple[SoftLabels, SoftLabels | None]:
     """The soft labels to use, and those of the other choice about the LLM, if it exists."""
     n_classes = sources[0].logits.shape[1]
@@ -136,11 +159,11 @@ def fit_label_model(
     llm = [source for source in sources if source.rests_on_llm]
     rest = [source for source in sources if not source.rests_on_llm]
     if not llm:
-        return combine(rest, labels, even), None
-    used = combine(sources, labels, even if llm_shares is None else llm_shares)
+        return combine(rest, labels, even, chosen), None
+    used = combine(sources, labels, even if llm_shares is None else llm_shares, chosen)
     if not rest:
         return used, None
-    unused = combine(rest, labels, even)
+    unused = combine(rest, labels, even, chosen)
     predictable = max(agreement(source, llm) for source in llm) > PREDICTABLE
     helps = used.cost < unused.cost + (MARGIN if predictable else -MARGIN)
-    return (used, unused) if helps else (unused, used)
+    return (with_unanswered(used, unused), unused) if helps else (unused, used)

@@ -38,7 +38,9 @@ class Source:
         return self.kind in ("llm", "llm probe")
 
     def correlation(self, other: "Source") -> float:
-        return float((self.logits * other.logits).mean())
+        """Over the rows on which both say something."""
+        both = (self.logits.any(1) & other.logits.any(1)).mean()
+        return float((self.logits * other.logits).mean() / both) if both else 0.0
 
 # %% ../../nbs/api/methods/label_sources.ipynb #61989f8b
 def gold_source(scores: Floats, labels: Ints, encoder: int | None = None) -> Source:

@@ -8,7 +8,7 @@ __all__ = ['MINILM', 'BERT', 'ROBERTA', 'WINDOWS_AT_ONCE', 'Architecture', 'pool
 
 # %% ../../nbs/api/networks/network.ipynb #2cfe75a8
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal
 
@@ -20,6 +20,7 @@ from torch.utils.checkpoint import checkpoint
 from ..data.batching import like_lengths
 from ..data.tasks import Ints, Task
 from ..errors import InputError
+from ..hardware import any_shape_attention
 from lg_cotrain.networks.batching import (
     CPU_TOKENS,
     Batch,
@@ -50,9 +51,9 @@ class Architecture:
     encoder_dropout: bool = True  # the encoder's own, as pretrained
     train_embeddings: bool = False
     # The share of the layers, from the top, that are trained. The rest are frozen.
-    trained_share: float = field(default=1.0, metadata={"omit_default": True})
+    trained_share: float = 1.0
     # The most pieces of `max_length` tokens in which a long single text is read.
-    windows: int = field(default=1, metadata={"omit_default": True})
+    windows: int = 1
 
     def __post_init__(self) -> None:
         if not 0 < self.trained_share <= 1:
@@ -64,6 +65,7 @@ class Architecture:
             raise InputError(f"windows must be 1 or more, not {self.windows}.")
 
 # %% ../../nbs/api/networks/network.ipynb #ad1df8a1
+@any_shape_attention()
 def _pooled(encoder: Any, batch: Batch, pooling: str, depth: int) -> Tensor:
     mask = batch["attention_mask"]
     if "states" in batch:
