@@ -5,25 +5,24 @@ release, put its checkout first on PYTHONPATH and name it with --candidate. With
 --candidate, this prints the record.
 """
 
-import json
 import re
 import tempfile
 import time
 import warnings
 from dataclasses import replace
-from pathlib import Path
+from functools import partial
 from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
 import typer
 from recipe_cases import EVENTS, LANGUAGES, Case, parts
+from record import Record
 from sklearn.metrics import f1_score
 
 from lg_cotrain import TextClassifier
-from lg_cotrain.hardware import describe, pick_device
 
-RECORD = Path(__file__).parent / "results" / "default_recipe.jsonl"
+RECORD = Record("default_recipe")
 E5 = "intfloat/e5-small-v2"
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 CASES = [
@@ -88,6 +87,8 @@ def fitted(
 
         encoders = encoders_for("standard", "single", english=True)
         settings["method"] = with_encoders(GuidedCoTrain(), encoders)
+    if "effort" in TextClassifier().get_params():  # the default of a CPU, on a GPU too
+        settings.setdefault("effort", "standard")
     if case.llm != "none" and candidate not in WITHOUT_LLM:
         said = table.filter(regex="^score_").assign(label=table["llm_label"])
     model = TextClassifier(
@@ -143,14 +144,9 @@ def run(case: Case, candidate: str, draw: int) -> dict[str, Any]:
     return {k: round(float(v), 4) for k, v in found.items()} | facts
 
 
-def recorded() -> list[dict[str, Any]]:
-    lines = RECORD.read_text().splitlines() if RECORD.exists() else []
-    return [json.loads(line) for line in lines]
-
-
 def show() -> None:
     """Print each measure's mean in %, with the number of draws."""
-    runs = pd.DataFrame(recorded())
+    runs = RECORD.frame()
     for measure in ("accuracy", "macro_f1", "calibration_error"):
         groups = runs.groupby(["case", "candidate"])[measure]
         cells = groups.agg(lambda v: f"{100 * v.mean():.1f} ({len(v)})").unstack()
@@ -179,15 +175,7 @@ def main(
                 real = replace(case, llm="real")
                 shared = real if name in WITHOUT_LLM and real in CASES else case
                 key = {"case": str(shared), "candidate": name, "draw": draw}
-                if any(key.items() <= line.items() for line in recorded()):
-                    continue
-                line = (
-                    key
-                    | run(shared, name, draw)
-                    | {"hardware": describe(pick_device())}
-                )
-                with RECORD.open("a") as file:
-                    file.write(json.dumps(line) + "\n")
+                RECORD.add(partial(run, shared, name, draw), **key)
 
 
 if __name__ == "__main__":

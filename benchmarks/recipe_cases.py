@@ -14,12 +14,14 @@ import numpy as np
 import pandas as pd
 
 from lg_cotrain import Labeler
+from lg_cotrain.data.benchmarks import BENCHMARKS
 from lg_cotrain.data.benchmarks import HUMAID_EVENTS as EVENTS
 
 NAMES = {
     "mr": ["negative", "positive"],
     "imdb": ["negative", "positive"],
     "ag_news": ["World", "Sports", "Business", "Sci/Tech"],
+    "yahoo_answers": list(BENCHMARKS["yahoo_answers"].task.classes),
 }
 LANGUAGES = ("german", "spanish", "arabic")
 # Rows set aside from train, the most that are trained on, and the most test rows; None is all.
@@ -30,6 +32,7 @@ SIZES = {
     "semeval": (300, None, None),
     "mrpc": (400, 1000, 1000),
     "ag_news": (600, 2000, 1000),
+    "yahoo_answers": (600, 3000, 1000),
     "imdb": (200, 1000, 1000),
     **dict.fromkeys(EVENTS, (0, None, None)),
     **dict.fromkeys(LANGUAGES, (300, 1000, 870)),
@@ -37,7 +40,7 @@ SIZES = {
 SKEWED_POOL = 1000
 
 
-def _read(name: str, split: str) -> pd.DataFrame:
+def read(name: str, split: str) -> pd.DataFrame:
     folder = "humaid" if name in EVENTS else name
     folder = "tweets_multilingual" if name in LANGUAGES else folder
     table = pd.read_parquet(
@@ -57,12 +60,12 @@ def _read(name: str, split: str) -> pd.DataFrame:
 def parts(name: str) -> dict[str, pd.DataFrame]:
     """The `train`, `aside` and `test` rows, each with `text`, `label` and `llm_label`."""
     n_aside, n_train, n_test = SIZES[name]
-    rest, test = _read(name, "train"), _read(name, "test")
+    rest, test = read(name, "train"), read(name, "test")
     aside, rest = rest[:n_aside], rest[n_aside:]
     if name == "mr":  # only its train split has the LLM's labels
         test, rest = rest, rest[n_test:]
     if name in EVENTS:
-        aside = _read(name, "validation")
+        aside = read(name, "validation")
     found = {"train": rest[:n_train], "aside": aside, "test": test[:n_test]}
     # The same answers for every release that is compared; the folder may supply them.
     if name == "ag_news" and "llm_label" not in rest:

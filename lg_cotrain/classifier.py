@@ -19,6 +19,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
+from .budget import Rounds
 from .data.augment import Augmenter, WordNoise
 from .data.batching import spaced
 from .data.inputs import as_rows
@@ -37,12 +38,14 @@ from .errors import InputError, require_one_of
 from .hardware import pick_device
 from .llm.labeler import Labeler
 from .methods.base import Answers, Method, TrainingData, train
+from .methods.recipe import GuidedCoTrain
 from .methods.registry import resolve_method
 from .networks.backbone import Backbone
 from .networks.export import export_caveat, stand_in, write_export
 from .networks.model import Model, read_model, write_model
 from .networks.network import BERT, MINILM, ROBERTA
 from .networks.onnx import require_onnx, write_onnx
+from .retrieval import retriever_for
 from .staging import current, staged
 from .storage import stored_json
 from lg_cotrain.validation import (
@@ -53,6 +56,7 @@ from lg_cotrain.validation import (
     require_telling_names,
     validate,
     validate_answers,
+    with_chosen,
     with_dev,
 )
 
@@ -198,7 +202,25 @@ class TextClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         classes = (
             self.classes if isinstance(self.classes, Mapping) else validated.listed
         )
-        return Labeler(self.llm, classes, device=self.device, progress=self.progress)
+        labels = name_codes(validated.examples.labels, class_array(validated.classes))
+        retriever = retriever_for(
+            self.llm, validated.examples.rows, labels, classes, device=self.device
+        )
+        return Labeler(
+            self.llm,
+            classes,
+            device=self.device,
+            progress=self.progress,
+            retriever=retriever,
+        )
+
+    def plan_for(self, validated: Validated, asked: list[Row]) -> Rounds | None:
+        """How a budget is spent on the rows `asked`, if not in their order."""
+        if not isinstance(method := self._method(validated), GuidedCoTrain):
+            return None
+        return Rounds(
+            validated, Backbone(method.architecture, pick_device(self.device)), asked
+        )
 
     def _checked(
         self, texts: Any, labels: Any, dev: tuple[Any, Any] | None, has_llm: bool
@@ -237,15 +259,19 @@ class TextClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         labels: Any = None,
         llm_labels: Any = None,
         dev: tuple[Any, Any] | None = None,
+        chosen: Any = None,
     ) -> Self:
         """Train. A label of None, NaN or "" marks an unlabelled text.
 
         labels: may be left out altogether, if `classes` is set.
         llm_labels: one LLM label per text, or a `Labeler`'s table; `llm` is then unused.
         dev: (texts, labels) on which to stop early.
+        chosen: per text, whether it was picked for labelling, as by `suggest`. Such rows are
+            learnt from, but nothing is estimated on them.
         """
         has_llm = self.llm is not None or llm_labels is not None
         method, validated = self._checked(texts, labels, dev, has_llm)
+        validated = validated if chosen is None else with_chosen(validated, chosen)
         gold_at, _ = distinct(validated, validated.gold, validated.examples.labels)
         gold = validated.examples.take(gold_at)
         notes = [*validated.doubts, *validated.notes]
@@ -254,7 +280,8 @@ class TextClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         answers: Answers | None = None
         if method.uses_llm and (has_llm or not method.zero_shot):
             if llm_labels is None:
-                llm_labels = ask(self._labeler(validated), validated)
+                plan = self.plan_for(validated, validated.examples.rows)
+                llm_labels = ask(self._labeler(validated), validated, plan)
             answers = validate_answers(llm_labels, validated)
         pool_at, place = distinct(
             validated, validated.pool, (answers or validated.examples).labels
@@ -271,6 +298,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             strong=augmenter.views(pool) if method.uses_strong else None,
             dev=validated.dev,
             descriptions=validated.descriptions,
+            chosen=validated.chosen_among(gold_at),
         )
         checkpoints = Path(self.checkpoint_dir) if self.checkpoint_dir else None
         self.model_, fitted = train(

@@ -4,10 +4,10 @@
 
 # %% auto #0
 __all__ = ['app', 'File', 'Model', 'OutFile', 'OutFolder', 'Text', 'Label', 'Sheet', 'Classes', 'Device', 'Overwrite', 'Quiet',
-           'Address', 'KeyVariable', 'Describe', 'Shots', 'Concurrency', 'Timeout', 'MaxAnswerTokens', 'ExtraBody',
-           'MaxTextTokens', 'MaxRequests', 'PilotOnly', 'LocalOrServed', 'LLMColumn', 'MethodName', 'Encoder', 'Effort',
-           'NoLLM', 'Frozen', 'Preset', 'Seed', 'Dev', 'Test', 'demo', 'inspect', 'label', 'train', 'predict', 'export',
-           'main']
+           'Address', 'KeyVariable', 'Describe', 'Shots', 'NearestShots', 'Shortlist', 'Concurrency', 'Timeout',
+           'MaxAnswerTokens', 'ExtraBody', 'MaxTextTokens', 'MaxRequests', 'PilotOnly', 'LocalOrServed', 'LLMColumn',
+           'MethodName', 'Encoder', 'Effort', 'NoLLM', 'Frozen', 'Preset', 'Seed', 'Dev', 'Labels', 'Previous', 'Test',
+           'demo', 'inspect', 'label', 'train', 'suggest', 'predict', 'export', 'main']
 
 # %% ../nbs/api/cli.ipynb #19e787a5
 import csv
@@ -83,6 +83,14 @@ Describe = Annotated[
 ]
 Shots = Annotated[
     int, Option(min=0, metavar="N", help="Labelled rows per class to show the LLM.")
+]
+NearestShots = Annotated[
+    int,
+    Option(min=0, metavar="N", help="Show the N labelled rows most like each text."),
+]
+Shortlist = Annotated[
+    int | None,
+    Option(min=0, metavar="N", help="Offer only the N likeliest classes; 0 is all."),
 ]
 Concurrency = Annotated[
     int | None, Option(min=1, metavar="N", help="Requests in flight; by default 8.")
@@ -225,6 +233,8 @@ def label(
     max_text_tokens: MaxTextTokens = 256,
     describe: Describe = None,
     shots: Shots = 0,
+    nearest: NearestShots = 0,
+    shortlist: Shortlist = None,
     max_requests: MaxRequests = None,
     pilot: PilotOnly = False,
     device: Device = None,
@@ -250,7 +260,15 @@ def label(
         ),
         _classes(classes),
         Columns(text or (), label, sheet=sheet),
-        Asking(_descriptions(describe), shots, max_requests, pilot, max_text_tokens),
+        Asking(
+            _descriptions(describe),
+            shots,
+            max_requests,
+            pilot,
+            max_text_tokens,
+            nearest,
+            shortlist,
+        ),
         overwrite=overwrite,
         device=device,
         progress=not quiet,
@@ -293,6 +311,14 @@ Seed = Annotated[
 Dev = Annotated[
     Path | None, Option(metavar="FILE", help="Labelled rows on which to stop early.")
 ]
+Labels = Annotated[
+    list[Path] | None,
+    Option(metavar="FILE", help="A filled sheet of labels; repeatable."),
+]
+Previous = Annotated[
+    Path | None,
+    Option(metavar="DIR", help="A model to compare with; by default that in --out."),
+]
 Test = Annotated[
     Path | None, Option(metavar="FILE", help="Labelled rows on which to score.")
 ]
@@ -306,7 +332,9 @@ def train(
     label: Label = None,
     sheet: Sheet = None,
     classes: Classes = None,
+    labels: Labels = None,
     test: Test = None,
+    previous: Previous = None,
     dev: Dev = None,
     llm: LocalOrServed = None,
     llm_label: LLMColumn = None,
@@ -320,6 +348,8 @@ def train(
     max_text_tokens: MaxTextTokens = 256,
     describe: Describe = None,
     shots: Shots = 0,
+    nearest: NearestShots = 0,
+    shortlist: Shortlist = None,
     max_requests: MaxRequests = None,
     pilot: PilotOnly = False,
     method: MethodName = "lg_cotrain",
@@ -333,9 +363,9 @@ def train(
     quiet: Quiet = False,
 ) -> None:
     """Train on a file in which a few rows have a label, or none."""
-    if no_llm and (llm or endpoint or shots or llm_label):
+    if no_llm and (llm or endpoint or shots or nearest or shortlist or llm_label):
         raise InputError("--no-llm uses no LLM: leave out the options that name one.")
-    if llm_label and (llm or endpoint or shots):
+    if llm_label and (llm or endpoint or shots or nearest or shortlist):
         raise InputError(
             "--llm-label replaces the LLM: leave out --llm and its options."
         )
@@ -369,12 +399,77 @@ def train(
     )
     columns = Columns(text or (), label, llm_label, sheet)
     asking = Asking(
-        _descriptions(describe), shots, max_requests, pilot, max_text_tokens
+        _descriptions(describe),
+        shots,
+        max_requests,
+        pilot,
+        max_text_tokens,
+        nearest,
+        shortlist,
     )
     report = train_file(
-        file, out, classifier, columns, asking, dev=dev, test=test, overwrite=overwrite
+        file,
+        out,
+        classifier,
+        columns,
+        asking,
+        dev=dev,
+        test=test,
+        overwrite=overwrite,
+        labels=labels or (),
+        previous=previous,
     )
     _conclude(report, out, quiet)
+
+# %% ../nbs/api/cli.ipynb #4474228c
+@app.command()
+def suggest(
+    file: File,
+    out: OutFile,
+    n: Annotated[int, Option("-n", min=1, metavar="N", help="How many rows.")] = 100,
+    model: Annotated[
+        Path | None, Option(metavar="DIR", help="A trained model, whose doubts to use.")
+    ] = None,
+    labels: Labels = None,
+    test: Annotated[
+        Path | None, Option(metavar="FILE", help="Rows never to suggest.")
+    ] = None,
+    text: Text = None,
+    label: Label = None,
+    sheet: Sheet = None,
+    classes: Classes = None,
+    effort: Effort = None,
+    seed: Seed = 0,
+    device: Device = None,
+    overwrite: Overwrite = False,
+    quiet: Quiet = False,
+) -> None:
+    """Write a sheet of the rows that are most worth labelling."""
+    from lg_cotrain.io.columns import Columns
+    from lg_cotrain.workflows.suggest import suggest_file
+
+    found = suggest_file(
+        file,
+        out,
+        n,
+        model,
+        Columns(text or (), label, sheet=sheet),
+        _classes(classes),
+        labels=labels or (),
+        test=test,
+        overwrite=overwrite,
+        progress=not quiet,
+        effort=effort,
+        seed=seed,
+        device=device,
+    )
+    if not quiet:
+        counts = ", ".join(
+            f"{n:,} {why}" for why, n in found["why"].value_counts().items()
+        )
+        print(
+            f"Wrote {out}: {counts}. Fill in its labels, then train with --labels {out}."
+        )
 
 # %% ../nbs/api/cli.ipynb #59876cb0
 @app.command()

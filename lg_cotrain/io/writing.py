@@ -14,7 +14,7 @@ import math
 import os
 import shutil
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
@@ -164,7 +164,32 @@ class _Buffer(io.BytesIO):
         """Stay open: after a full disk, xlsxwriter's archive writes here as it is freed."""
 
 
-def _write_workbook(path: Path, header: Sequence[str], rows: Iterable[Cells]) -> None:
+def _make_form(
+    book: Any, header: Sequence[str], choices: Mapping[str, Sequence[Any]]
+) -> None:
+    """Wrap the texts, and give each column in `choices` a drop-down list that allows others too."""
+    (sheet,), lists = book.worksheets(), book.add_worksheet("Choices")
+    lists.hide()
+    wrapped, first = book.add_format({"text_wrap": True, "valign": "top"}), 1
+    for at, name in enumerate(header):
+        sheet.set_column(
+            at, at, 80 if name.startswith("text") else 20 if at else 8, wrapped
+        )
+        if values := choices.get(name):
+            for line, value in enumerate(values, first - 1):
+                lists.write_string(line, 0, _as_text(value))
+            source = f"=Choices!$A${first}:$A${first + len(values) - 1}"
+            rule = {"validate": "list", "source": source, "error_type": "warning"}
+            sheet.data_validation(1, at, 1_048_575, at, rule)
+            first += len(values)
+
+
+def _write_workbook(
+    path: Path,
+    header: Sequence[str],
+    rows: Iterable[Cells],
+    choices: Mapping[str, Sequence[Any]] | None = None,
+) -> None:
     from xlsxwriter import Workbook
 
     packed = _Buffer()
@@ -181,6 +206,8 @@ def _write_workbook(path: Path, header: Sequence[str], rows: Iterable[Cells]) ->
             return text and sheet.write_string(line, column, text)
 
         sheet.freeze_panes(1, 0)
+        if choices is not None:
+            _make_form(book, header, choices)
         for line, row in enumerate(chain([header], _fitting(rows, 2))):
             if any(write(line, column, cell) for column, cell in enumerate(row)):
                 raise InputError("A worksheet holds 16,384 columns. Write a .csv file.")
@@ -219,7 +246,6 @@ def _write_parquet(
 _WRITERS: dict[str, Callable[[Path, Sequence[str], Iterable[Cells]], int | None]] = {
     ".csv": _write_delimited,
     ".tsv": _write_delimited,
-    ".xlsx": _write_workbook,
     ".jsonl": _write_json,
 }
 
@@ -233,7 +259,9 @@ def require_writable(folder: Path) -> None:
 
 def check_output(path: Path, source: Path, overwrite: bool) -> None:
     """Refuse an output file that cannot be written, or that should not be."""
-    require_one_of("output extension", path.suffix.lower(), [*_WRITERS, ".parquet"])
+    require_one_of(
+        "output extension", path.suffix.lower(), [*_WRITERS, ".xlsx", ".parquet"]
+    )
     require_writable(path.parent)
     if path.is_dir():
         raise InputError(f"{path} is a folder. Name a file with --out.")
@@ -248,14 +276,17 @@ def write_table(
     header: Sequence[str],
     rows: Iterable[Cells],
     types: list[Any] | None = None,
+    choices: Mapping[str, Sequence[Any]] | None = None,
 ) -> list[str]:
     """Write rows in the format that the extension names, and return notes for the user.
 
-    `types` are for Parquet.
+    `types` are for Parquet. `choices` make a workbook a form, with those values for those columns.
     """
     with atomic(path) as scratch:
         if path.suffix.lower() == ".parquet":
             _write_parquet(scratch, header, iter(rows), types)
+        elif path.suffix.lower() == ".xlsx":
+            _write_workbook(scratch, header, rows, choices)
         elif guarded := _WRITERS[path.suffix.lower()](scratch, header, rows):
             return [
                 f"{path.name}: cells given a leading apostrophe, so that no spreadsheet "

@@ -6,7 +6,7 @@
 __all__ = ['CHARACTERS_PER_TOKEN', 'STREAK', 'RowByRow', 'FunctionModel']
 
 # %% ../../nbs/api/llm/asking.ipynb #e0689821
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import closing
 from itertools import islice
@@ -63,6 +63,9 @@ class RowByRow:
 
     def __init__(self, job: Job) -> None:
         self.job = job
+        self.own_jobs: Mapping[
+            Row, Job
+        ] = {}  # for rows with shots or classes of their own
         self.notes: list[str] = []
 
     def answer(self, prompt: str) -> Reply:
@@ -71,12 +74,14 @@ class RowByRow:
 
     def render(self, rows: Sequence[Row]) -> list[str]:
         """Each row's prompt, with long texts shortened."""
-        job, limit = self.job, self.job.max_text_tokens
-        shots = [(_shorten(row, limit), k) for row, k in job.shots]
-        return [
-            job.prompt.render(_shorten(row, limit, job.both_ends), shots)
-            for row in rows
-        ]
+        prompts, limit = [], self.job.max_text_tokens
+        for row in rows:
+            job = self.own_jobs.get(row, self.job)
+            shots = [(_shorten(shot, limit), k) for shot, k in job.shots]
+            prompts.append(
+                job.prompt.render(_shorten(row, limit, job.both_ends), shots)
+            )
+        return prompts
 
     def ask(self, rows: Sequence[Row]) -> Replies:
         """Yield each row's position and reply, as they become ready."""

@@ -6,8 +6,10 @@
 __all__ = ['CHUNK', 'SPARE_TOKENS', 'Dialect', 'LocalModel']
 
 # %% ../../nbs/api/llm/local.ipynb #75674003
+import copy
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -159,6 +161,9 @@ class LocalModel:
                 "its vocabulary lacks their letters. Choose a multilingual model."
             )
         self.notes: list[str] = []
+        self.own_jobs: Mapping[
+            Row, Job
+        ] = {}  # for rows with shots or classes of their own
         self.answer_tokens = max(map(len, self.answers)) + SPARE_TOKENS
 
     @cached_property
@@ -185,6 +190,8 @@ class LocalModel:
 
     def render(self, rows: Sequence[Row]) -> list[str]:
         """Each row's prompt, shortened to fit."""
+        if self.own_jobs:
+            return [self._for_row(row).render([row])[0] for row in rows]
         own, shots = self._fit(len(rows[0]))
         short = (self.dialect.shorten(row, own, self.job.both_ends) for row in rows)
         return [self.job.prompt.render(r, shots, self.dialect.seq2seq) for r in short]
@@ -193,11 +200,29 @@ class LocalModel:
         """Load the weights now; then yield each row's position and reply when ready."""
         self._fit(len(rows[0]))
         self.model.eval()
+        if self.own_jobs:
+            return ((i, self._own_reply(row)) for i, row in enumerate(rows))
         answer = _scored if self.job.mode == "score" else _generated
         return (
             (start + i, reply)
             for start in range(0, len(rows), CHUNK)
             for i, reply in answer(self, self.render(rows[start : start + CHUNK]))
+        )
+
+    def _for_row(self, row: Row) -> "LocalModel":
+        one = copy.copy(self)  # it shares the weights
+        one.job, one.own_jobs = self.own_jobs.get(row, self.job), {}
+        one.answers = self.dialect.answers(one.job.prompt.answers)
+        return one
+
+    def _own_reply(self, row: Row) -> Reply:
+        """The reply to a row's own prompt. A class that it did not offer scores 0."""
+        ((_, reply),) = (one := self._for_row(row)).ask([row])
+        if reply.scores is None:
+            return reply
+        scores = dict(zip(one.job.prompt.answers, reply.scores, strict=True))
+        return replace(
+            reply, scores=tuple(scores.get(a, 0.0) for a in self.job.prompt.answers)
         )
 
     @property

@@ -121,7 +121,10 @@ def combine(
     logits = np.zeros(sources[0].logits.shape)
     for weight, source in zip(weights, sources, strict=True):
         logits += weight * source.logits
-    pool, counts = logits[:n_pool], np.bincount(labels, minlength=len(shares)) + 0.5
+    # What is left may be very few rows, whose offsets and counts would be mostly noise.
+    doubt = min(30, len(chosen)) / max(1, len(labels) + min(30, len(chosen)))
+    counts = np.bincount(labels, minlength=len(shares)) + 0.5 + 2.5 * doubt
+    pool, offsets = logits[:n_pool], (1 - doubt) * offsets
     some = pool[:: n_pool // 20_000 + 1]
     if len(labels):
         shares = estimate_prior(some + offsets, counts / counts.sum())
@@ -141,7 +144,7 @@ def with_unanswered(used: SoftLabels, unused: SoftLabels) -> SoftLabels:
     own = standardised(0.6 * standardised(unused.logits) + np.mean(probes, 0))
     own *= (used.logits * standardised(used.logits)).mean()  # the same spread
     own += offsets_for(own, softmax(used.logits, 1).mean(0))
-    return replace(used, logits=np.where(silent[:, None], own, used.logits))
+    return replace(used, logits=np.where(np.c_[silent], own, used.logits))
 
 # %% ../../nbs/api/methods/label_model.ipynb #b1713388
 MARGIN, PREDICTABLE = 2.0, 0.15

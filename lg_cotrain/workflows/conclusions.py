@@ -12,7 +12,7 @@ import numpy as np
 
 from ..methods.recipe import LLM_LEFT_OUT, LLM_USED
 from ..metrics import score
-from .findings import Findings
+from .findings import PREVIOUS, Findings
 
 # %% ../../nbs/api/workflows/conclusions.ipynb #f699745e
 MEASURES = {"accuracy": "accuracy", "macro_f1": "macro-F1"}
@@ -30,10 +30,18 @@ def how_good(findings: Findings) -> str:
     majority = score(
         ours.gold, np.full(len(ours.gold), np.bincount(ours.gold).argmax())
     )
+    previous = (
+        e
+        for e in findings.tested
+        if e.name == PREVIOUS and len(e.gold) == len(ours.gold)
+    )
+    before = "".join(
+        f" and the previous model had {e.scores[key]:.1%}" for e in previous
+    )
     return (
         f"On {len(ours.gold):,} test rows the model's {MEASURES[key]} is "
         f"{_figure(ours.scores, key)}, where always giving the commonest class has "
-        f"{majority[key]:.1%}."
+        f"{majority[key]:.1%}{before}."
     )
 
 # %% ../../nbs/api/workflows/conclusions.ipynb #68071c19

@@ -6,7 +6,7 @@
 __all__ = ['SAMPLE_ROWS', 'Parts', 'read_parts', 'draw_sample']
 
 # %% ../../nbs/api/workflows/holdout.ipynb #332c9130
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ import numpy as np
 
 from ..data.corpus import Corpus, read_corpus
 from ..data.inputs import fold, text_key
+from ..data.sheets import with_sheets
 from ..errors import InputError
 from ..io.columns import Columns, position
 from ..io.tables import Cells, naming, open_table
@@ -76,9 +77,10 @@ def read_parts(
     test: Path | None,
     columns: Columns,
     classes: Iterable[Any] | None = None,
+    sheets: Sequence[Path] = (),
 ) -> Parts:
-    """Read the files; the training file decides the classes."""
-    training = read_corpus(file, columns, classes)
+    """Read the files; the training file and its `sheets` of labels decide the classes."""
+    training = with_sheets(read_corpus(file, columns, classes), sheets, classes)
     if not training.classes:
         raise InputError(
             f"{training.notes[0]} No row has a label. Label a few rows of each class, "

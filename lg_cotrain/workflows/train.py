@@ -8,8 +8,10 @@ __all__ = ['train_file']
 # %% ../../nbs/api/workflows/train.ipynb #f8262a36
 import json
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +31,9 @@ from ..methods.registry import resolve_method
 from ..networks.export import stand_in
 from ..staging import current
 from ..storage import digest
-from .comparison import with_test
+from ..validation import Validated, with_chosen
+from .comparison import previous_on_test, with_test
+from .evaluation import Evaluation
 from .findings import Findings, metrics
 from lg_cotrain.workflows.folder import (
     UNFINISHED,
@@ -51,7 +55,7 @@ from lg_cotrain.workflows.teacher import (
 
 # %% ../../nbs/api/workflows/train.ipynb #09a44cc4
 def _answers(
-    classifier: TextClassifier, parts: Parts, asking: Asking
+    classifier: TextClassifier, parts: Parts, asking: Asking, validated: Validated
 ) -> pd.DataFrame | None:
     training, test = parts.training, parts.test
     if training.llm_labels is not None:
@@ -62,7 +66,13 @@ def _answers(
     test_texts = test.texts if test else []
     if not asking.pilot_only:
         require_budget(labeler, training, test_texts)
-    return consult(labeler, training, test_texts, asking.pilot_only)
+    return consult(
+        labeler,
+        training,
+        test_texts,
+        asking.pilot_only,
+        partial(classifier.plan_for, validated),
+    )
 
 
 def _gaps(answers: pd.DataFrame) -> list[str]:
@@ -92,11 +102,11 @@ def _fit(
     names = ("method", "preset", "seed", "encoder", "classes", "frozen", "augmenter")
     settings = [repr(getattr(classifier, name)) for name in (*names, "effort")]
     said = None if answers is None else answers.to_json()
-    done = work / digest(settings, _pair(training), dev, said)
+    done = work / digest(settings, _pair(training), dev, said, training.is_chosen())
     if (current(done) / "classifier.json").exists():
         return TextClassifier.load(done, classifier.device)
     classifier.set_params(checkpoint_dir=work / "checkpoints")
-    classifier.fit(training.texts, training.labels, answers, dev)
+    classifier.fit(training.texts, training.labels, answers, dev, training.is_chosen())
     classifier.save(done)
     return classifier
 
@@ -177,6 +187,7 @@ def _findings(
         _training_rows(fitted, training, answers),
         fitted.dynamics_,
         suspects=fitted.suspects_,
+        chosen=tuple(np.flatnonzero(training.is_chosen()).tolist()),
     )
 
 # %% ../../nbs/api/workflows/train.ipynb #0b5aeaae
@@ -195,6 +206,20 @@ def _write(fitted: TextClassifier, report: Report, folder: Path) -> None:
         (folder / "data_map.png").write_bytes(report.pictures["data_map"])
 
 # %% ../../nbs/api/workflows/train.ipynb #f6dc0f29
+def _previous(
+    named: str | Path | None, out: Path, parts: Parts, device: str | None
+) -> Evaluation | None:
+    if named is not None:
+        if parts.test is None:
+            raise InputError(
+                "The previous model is compared on test rows: give --test."
+            )
+        return previous_on_test(Path(named), parts.test, device)
+    with suppress(InputError):  # there is none, or it is of another kind of task
+        return previous_on_test(out, parts.test, device) if parts.test else None
+    return None
+
+
 def _title(classifier: TextClassifier) -> str:
     """What the report calls the trained model."""
     method = resolve_method(classifier.method, classifier.preset)
@@ -231,8 +256,14 @@ def train_file(
     dev: str | Path | None = None,
     test: str | Path | None = None,
     overwrite: bool = False,
+    labels: Sequence[str | Path] = (),
+    previous: str | Path | None = None,
 ) -> Report | None:
-    """Train on a table and fill the folder `out`. Returns None after a pilot alone."""
+    """Train on a table and fill the folder `out`. Returns None after a pilot alone.
+
+    labels: sheets of further labels, such as `suggest_file` writes.
+    previous: a model to score on `test` too; by default the one in `out`.
+    """
     file, out, columns, asking = (
         Path(file),
         Path(out),
@@ -241,10 +272,13 @@ def train_file(
     )
     dev, test = Path(dev) if dev else None, Path(test) if test else None
     classifier = clone(classifier or TextClassifier())
-    inputs = [path for path in (file, dev, test) if path]
+    sheets = (
+        [Path(labels)] if isinstance(labels, str | Path) else list(map(Path, labels))
+    )
+    inputs = [path for path in (file, dev, test, *sheets) if path]
     check_folder(out, overwrite or asking.pilot_only, inputs)
     teacher = _teacher(classifier, columns, asking)
-    parts = read_parts(file, dev, test, columns, classifier.classes)
+    parts = read_parts(file, dev, test, columns, classifier.classes, sheets)
     tell(classifier.progress, *parts.notes)
     training = parts.training
     if isinstance(classifier.classes, Mapping):
@@ -252,17 +286,19 @@ def train_file(
             asking, descriptions={**classifier.classes, **asking.descriptions}
         )
     classifier.set_params(classes=described(training.classes, asking.descriptions))
-    classifier.check(
+    validated = classifier.check(
         training.texts, training.labels, _pair(parts.dev), training.llm_labels
     )
+    validated = with_chosen(validated, training.is_chosen())
     header, sample = ([], []) if test else draw_sample(file, training, classifier.seed)
 
     if asking.pilot_only:
-        _answers(classifier, parts, asking)
+        _answers(classifier, parts, asking, validated)
         return None
+    earlier = _previous(previous, out, parts, classifier.device)
     with claimed(out) as work:
         check_folder(out, overwrite, inputs)  # another run may have finished meanwhile
-        answers = _answers(classifier, parts, asking) if teacher else None
+        answers = _answers(classifier, parts, asking, validated) if teacher else None
         fitted = _fit(classifier, parts, answers, work)
         if parts.test:
             fitted.notes_ += _score_export(fitted, parts.test)
@@ -275,7 +311,7 @@ def train_file(
         findings = _findings(fitted, parts, answers, facts, _title(classifier))
         if parts.test:
             alone = _without_llm(classifier, fitted, parts, work) if teacher else None
-            findings = with_test(findings, fitted, alone, parts, answers)
+            findings = with_test(findings, fitted, alone, parts, answers, earlier)
         report = Report(
             replace(
                 findings, sample=_keep_sample(out, header, sample) if sample else None
