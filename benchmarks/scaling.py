@@ -1,4 +1,4 @@
-"""Time and peak memory of reading, splitting, cache look-up and `predict`, by size.
+"""Time and peak memory of reading, splitting, cache look-up, `suggest` and `predict`, by size.
 
     python benchmarks/scaling.py [--rows 20000 200000] [--out FILE]
 
@@ -48,6 +48,8 @@ def prepare(folder: Path, size: int) -> str:
         [f"{starts[n % len(starts)]} {n}", names[n % len(names)]] for n in range(size)
     )
     write_table(folder / "rows.csv", ["text", "label"], rows)
+    texts = read_corpus(folder / "rows.csv").texts
+    write_table(folder / "unlabelled.csv", ["text"], map(list, texts))
     cache_lookup(folder)()
     classifier = TextClassifier(
         "supervised", effort="quick", frozen=True, progress=False
@@ -86,6 +88,18 @@ def predict(folder: Path) -> Work:
     return lambda: predict_file(*paths, progress=False)
 
 
+def suggest(folder: Path) -> Work:
+    from lg_cotrain import TextClassifier
+    from lg_cotrain.io.columns import Columns
+    from lg_cotrain.workflows.suggest import suggest_file
+
+    TextClassifier.load(folder / "model")
+    paths = folder / "unlabelled.csv", folder / "next.xlsx"
+    return lambda: suggest_file(
+        *paths, 100, folder / "model", Columns(), progress=False
+    )
+
+
 def measure(step: Callable[[Path], Work], folder: Path) -> dict[str, float]:
     work = step(folder)
     start = time.perf_counter()
@@ -106,7 +120,7 @@ def main() -> None:
         for size in arguments.rows:
             with tempfile.TemporaryDirectory() as name:
                 hardware = fresh.submit(prepare, Path(name), size).result()
-                for step in (reading, splitting, cache_lookup, predict):
+                for step in (reading, splitting, cache_lookup, suggest, predict):
                     figures = fresh.submit(measure, step, Path(name)).result()
                     steps.append({"step": step.__name__, "rows": size, **figures})
                     print(steps[-1], flush=True)

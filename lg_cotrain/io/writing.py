@@ -168,7 +168,7 @@ def _make_form(
     book: Any, header: Sequence[str], choices: Mapping[str, Sequence[Any]]
 ) -> None:
     """Wrap the texts, and give each column in `choices` a drop-down list that allows others too."""
-    (sheet,), lists = book.worksheets(), book.add_worksheet("Choices")
+    sheet, lists = book.worksheets()[0], book.add_worksheet("Choices")
     lists.hide()
     wrapped, first = book.add_format({"text_wrap": True, "valign": "top"}), 1
     for at, name in enumerate(header):
