@@ -126,7 +126,13 @@ def combine(
     counts = np.bincount(labels, minlength=len(shares)) + 0.5 + 2.5 * doubt
     pool, offsets = logits[:n_pool], (1 - doubt) * offsets
     some = pool[:: n_pool // 20_000 + 1]
-    if len(labels):
+    llm = next((s.logits[:n_pool] for s in sources if s.kind == "llm"), None)
+    if llm is not None and 0 < (answered := np.asarray(llm.any(1))).mean() < 0.8:
+        # The other rows' logits are too flat to show their shares.
+        said = np.bincount(llm[answered].argmax(1), minlength=len(shares)) + 1
+        fitted = estimate_prior(pool[answered] + offsets, counts / counts.sum())
+        shares = (said / said.sum() + fitted) / 2
+    elif len(labels):
         shares = estimate_prior(some + offsets, counts / counts.sum())
     out_of_fold = softmax(logits[n_pool:] + offsets + np.log(counts), 1)
     return SoftLabels(
