@@ -11,6 +11,7 @@ import time
 import warnings
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
@@ -123,7 +124,9 @@ def scores(
     }
 
 
-def run(case: Case, candidate: str, draw: int) -> dict[str, Any]:
+def run(
+    case: Case, candidate: str, draw: int, save: Path | None = None
+) -> dict[str, Any]:
     table, test = case.training_rows(draw), parts(case.name)["test"]
     facts: dict[str, Any] = {"rows": len(table), "test_rows": len(test)}
     began = time.perf_counter()
@@ -138,6 +141,8 @@ def run(case: Case, candidate: str, draw: int) -> dict[str, Any]:
         facts["fit_seconds"] = round(time.perf_counter() - began)
         facts["encoder"] = model.model_.backbone.architecture.encoder
         facts["notes"] = model.notes_
+        if save:
+            model.save(save / case.name, overwrite=True)
         order = [list(model.classes_).index(name) for name in case.classes]
         probabilities = model.predict_proba(list(test["text"]))[:, order]
     found = scores(case, test, probabilities.astype(float))
@@ -163,6 +168,7 @@ def main(
     ] = None,
     cases: Annotated[str, typer.Option(help="A regular expression.")] = "",
     draws: Annotated[str, typer.Option(help="Of the gold rows.")] = "0,1,2",
+    save: Annotated[Path | None, typer.Option(help="A folder for the models.")] = None,
 ) -> None:
     """Data comes from the folder in LG_COTRAIN_DATA."""
     if not candidate:
@@ -175,7 +181,7 @@ def main(
                 real = replace(case, llm="real")
                 shared = real if name in WITHOUT_LLM and real in CASES else case
                 key = {"case": str(shared), "candidate": name, "draw": draw}
-                RECORD.add(partial(run, shared, name, draw), **key)
+                RECORD.add(partial(run, shared, name, draw, save), **key)
 
 
 if __name__ == "__main__":

@@ -5,9 +5,10 @@
 # %% auto #0
 __all__ = ['app', 'File', 'Model', 'OutFile', 'OutFolder', 'Text', 'Label', 'Sheet', 'Classes', 'Device', 'Overwrite', 'Quiet',
            'Address', 'KeyVariable', 'Describe', 'Shots', 'NearestShots', 'Shortlist', 'Concurrency', 'Timeout',
-           'MaxAnswerTokens', 'ExtraBody', 'MaxTextTokens', 'MaxRequests', 'PilotOnly', 'LocalOrServed', 'LLMColumn',
-           'MethodName', 'Encoder', 'Effort', 'NoLLM', 'Frozen', 'Preset', 'Seed', 'Dev', 'Labels', 'Previous', 'Test',
-           'demo', 'inspect', 'label', 'train', 'suggest', 'predict', 'export', 'main']
+           'MaxAnswerTokens', 'ExtraBody', 'MaxTextTokens', 'MaxRequests', 'PilotOnly', 'LocalOrServed', 'AnyLLM',
+           'LLMColumn', 'MethodName', 'Encoder', 'Effort', 'NoLLM', 'Frozen', 'Preset', 'Seed', 'Dev', 'Labels',
+           'Previous', 'Test', 'demo', 'inspect', 'label', 'train', 'suggest', 'predict', 'evaluate', 'export', 'serve',
+           'main']
 
 # %% ../nbs/api/cli.ipynb #19e787a5
 import csv
@@ -44,7 +45,9 @@ app = typer.Typer(
 File = Annotated[
     Path, Argument(metavar="FILE", help="CSV, TSV, Excel, JSON, Parquet or fastText.")
 ]
-Model = Annotated[Path, Argument(metavar="DIR", help="A folder written by train.")]
+Model = Annotated[
+    Path, Argument(metavar="DIR", help="A folder written by train, or an ONNX export.")
+]
 OutFile = Annotated[
     Path, Option(metavar="FILE", help="A .csv, .tsv, .xlsx, .jsonl or .parquet.")
 ]
@@ -284,6 +287,10 @@ LocalOrServed = Annotated[
     str | None,
     Option(metavar="MODEL", help="By default google/flan-t5-base, run here."),
 ]
+AnyLLM = Annotated[
+    str | None,
+    Option(metavar="MODEL", help="A Hugging Face id or folder, or a server's model."),
+]
 LLMColumn = Annotated[
     str | None,
     Option(metavar="COL", help="LLM labels made elsewhere, in place of --llm."),
@@ -479,6 +486,26 @@ def predict(
     out: OutFile,
     text: Text = None,
     sheet: Sheet = None,
+    scores: Annotated[
+        bool, Option("--scores", help="Add each class's probability.")
+    ] = False,
+    unfamiliar: Annotated[
+        bool, Option("--unfamiliar", help="Mark texts unlike any class.")
+    ] = False,
+    ask: Annotated[
+        float | None,
+        Option(metavar="SHARE", help="The least confident rows to send to --llm."),
+    ] = None,
+    llm: AnyLLM = None,
+    endpoint: Address = None,
+    key_variable: KeyVariable = None,
+    concurrency: Concurrency = None,
+    timeout: Timeout = None,
+    max_answer_tokens: MaxAnswerTokens = None,
+    extra_body: ExtraBody = None,
+    max_text_tokens: MaxTextTokens = 256,
+    describe: Describe = None,
+    max_requests: MaxRequests = None,
     device: Device = None,
     overwrite: Overwrite = False,
     quiet: Quiet = False,
@@ -487,34 +514,158 @@ def predict(
     from lg_cotrain.io.columns import Columns
     from lg_cotrain.workflows.predict import predict_file
 
-    columns = Columns(text or (), sheet=sheet)
+    if (ask is None) != (llm is None) or (endpoint and not llm):
+        raise InputError("--ask SHARE and --llm MODEL go together.")
+    cascade = None
+    if llm and ask is not None:
+        from lg_cotrain.workflows.cascade import Cascade
+        from lg_cotrain.workflows.teacher import Asking
+
+        teacher = _llm(
+            llm,
+            endpoint,
+            key_variable,
+            extra_body,
+            concurrency=concurrency,
+            timeout=timeout,
+            max_answer_tokens=max_answer_tokens,
+        )
+        cascade = Cascade(
+            teacher,
+            ask,
+            Asking(_descriptions(describe), 0, max_requests, False, max_text_tokens),
+        )
     added = predict_file(
         model,
         file,
         out,
-        columns,
+        Columns(text or (), sheet=sheet),
+        overwrite=overwrite,
+        device=device,
+        progress=not quiet,
+        scores=scores,
+        unfamiliar=unfamiliar,
+        cascade=cascade,
+    )
+    if not quiet:
+        print(
+            f"Wrote {out}, with the new columns {', '.join(added[:-1])} and {added[-1]}."
+        )
+
+# %% ../nbs/api/cli.ipynb #1d559e92
+def _precisions(given: list[str]) -> dict[str | None, float]:
+    try:
+        parts = (entry.rpartition("=") for entry in given)
+        return {name.strip() or None: float(share) for name, _, share in parts}
+    except ValueError as error:
+        raise InputError(
+            "Write each --precision like 0.95, or like spam=0.95."
+        ) from error
+
+
+@app.command()
+def evaluate(
+    model: Model,
+    file: File,
+    out: Annotated[
+        Path | None,
+        Option(metavar="DIR", help="For the report; by default DIR/evaluation."),
+    ] = None,
+    precision: Annotated[
+        list[str] | None,
+        Option(metavar="[CLASS=]P", help="Store thresholds that keep it; repeatable."),
+    ] = None,
+    confidence: Annotated[
+        float, Option(metavar="C", help="That the precision holds.")
+    ] = 0.95,
+    text: Text = None,
+    label: Label = None,
+    sheet: Sheet = None,
+    llm_label: LLMColumn = None,
+    llm: AnyLLM = None,
+    endpoint: Address = None,
+    key_variable: KeyVariable = None,
+    concurrency: Concurrency = None,
+    timeout: Timeout = None,
+    max_answer_tokens: MaxAnswerTokens = None,
+    extra_body: ExtraBody = None,
+    max_text_tokens: MaxTextTokens = 256,
+    describe: Describe = None,
+    device: Device = None,
+    overwrite: Overwrite = False,
+    quiet: Quiet = False,
+) -> None:
+    """Score a model on a labelled file, and set its thresholds."""
+    if (llm and llm_label) or (endpoint and not llm):
+        raise InputError("Give --llm-label, or --llm with any --endpoint.")
+    targets = _precisions(precision) if precision else None
+    from lg_cotrain.io.columns import Columns
+    from lg_cotrain.workflows.conclusions import summary
+    from lg_cotrain.workflows.evaluate import evaluate_file
+    from lg_cotrain.workflows.teacher import Asking
+
+    teacher = llm and _llm(
+        llm,
+        endpoint,
+        key_variable,
+        extra_body,
+        concurrency=concurrency,
+        timeout=timeout,
+        max_answer_tokens=max_answer_tokens,
+    )
+    report = evaluate_file(
+        model,
+        file,
+        out,
+        Columns(text or (), label, llm_label, sheet),
+        precision=targets,
+        confidence=confidence,
+        llm=teacher,
+        asking=Asking(_descriptions(describe), max_text_tokens=max_text_tokens),
         overwrite=overwrite,
         device=device,
         progress=not quiet,
     )
     if not quiet:
-        print(f"Wrote {out}, with the new columns {' and '.join(added)}.")
+        print(summary(report.findings), *report.findings.notes, sep="\n")
+        print(f"Open {(out or model / 'evaluation') / 'report.html'} for the report.")
 
-# %% ../nbs/api/cli.ipynb #1d559e92
+# %% ../nbs/api/cli.ipynb #07f2dfc1
 @app.command()
 def export(
     model: Model,
     out: OutFolder,
     onnx: Annotated[bool, Option("--onnx", help="Write model.onnx too.")] = False,
+    int8: Annotated[
+        bool, Option("--int8", help="Write a quantised model.onnx alone.")
+    ] = False,
+    check: Annotated[
+        Path | None, Option(metavar="FILE", help="Texts on which to check the graph.")
+    ] = None,
     overwrite: Overwrite = False,
     quiet: Quiet = False,
 ) -> None:
-    """Write one network that transformers.pipeline loads."""
+    """Write one network for transformers.pipeline or ONNX Runtime."""
     from lg_cotrain.workflows.predict import export_model
 
-    export_model(model, out, onnx=onnx, overwrite=overwrite)
+    outcome = export_model(
+        model, out, onnx=onnx, int8=int8, check=check, overwrite=overwrite
+    )
     if not quiet:
-        print(f"Wrote {out}. Its README.md shows how to load it.")
+        print(f"Wrote {out}. Its README.md shows how to load it. {outcome}".strip())
+
+
+@app.command()
+def serve(
+    model: Model,
+    host: Annotated[str, Option(metavar="ADDRESS", help="To listen on.")] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535, metavar="N")] = 8000,
+    device: Device = None,
+) -> None:
+    """Answer POST /predict with JSON."""
+    from lg_cotrain.workflows.serve import serve
+
+    serve(model, host, port, device)
 
 # %% ../nbs/api/cli.ipynb #fc59d15d
 def _warn(message: Warning | str, *_: object, **__: object) -> None:

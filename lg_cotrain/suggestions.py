@@ -17,7 +17,7 @@ from .classifier import TextClassifier
 from .data.inputs import as_rows, text_key
 from .data.labels import encode_labels, find_classes
 from .data.language import is_english
-from .data.tasks import UNKNOWN, Floats, Row, kind_of
+from .data.tasks import UNKNOWN, Row, kind_of
 from .effort import WINDOWS, default_effort, encoders_for
 from .errors import InputError
 from .hardware import pick_device
@@ -26,22 +26,10 @@ from .methods.probes import normalise_embeddings
 from .methods.quick_model import QuickModel, candidates
 from .methods.selection import choose
 from .networks.backbone import Backbone
-from .networks.model import Model, vote
-from .networks.network import Architecture, forward_in_batches
+from .networks.network import Architecture
 from .validation import aligned, validate
 
 # %% ../nbs/api/suggestions.ipynb #ab8da80d
-def _as_model_sees(model: Model, rows: list[Row]) -> tuple[np.ndarray, Floats]:
-    """Embeddings and class probabilities, from one pass of each network."""
-    inputs, logits = model.backbone.encode(rows), []
-    for network in model.networks:
-        features = forward_in_batches(network.features, inputs)
-        logits.append(network.classify(features).detach())
-    return normalise_embeddings(features.cpu().numpy()), vote(
-        logits, model.rule
-    ).cpu().numpy()
-
-
 def _unlabelled(rows: list[Row], labels: list[Any], classes: list[Any]) -> list[int]:
     """The first position of each text that has a label nowhere."""
     codes, first = encode_labels(labels, classes), dict[Row, int]()
@@ -91,7 +79,8 @@ def suggest(
         )
         model.predict_proba(pool[:1])  # refuses rows of another shape
         names = model.classes_.tolist()
-        embeddings, probabilities = _as_model_sees(model.model_, pool)
+        probabilities, features = model.model_.outputs(pool)
+        embeddings = normalise_embeddings(features)
     else:
         place = pick_device(device)
         encoder = encoders_for(

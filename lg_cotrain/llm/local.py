@@ -17,7 +17,6 @@ import torch
 import transformers
 
 from ..data.batching import sorted_batches
-from ..data.inputs import both_ends_of
 from ..data.tasks import Row
 from ..errors import InputError
 from lg_cotrain.hardware import (
@@ -32,6 +31,7 @@ from . import scoring
 from .prompts import Job, Shot, defuse, fair_share, shortened
 from .replies import Replies, Reply, normalised, without_thinking
 from .scoring import Tokens
+from ..runtime import both_ends_of
 
 # %% ../../nbs/api/llm/local.ipynb #2f8b9b52
 class Dialect:

@@ -21,7 +21,7 @@ from ..data.tasks import Floats, Row, Task
 from ..errors import InputError
 from ..hardware import load_tokenizer, pretrained
 from .backbone import Backbone, seeded
-from .network import Architecture, Network, logits_of
+from .network import Architecture, Network, forward_in_batches
 from .pooling import Pooling, pooling_of
 from ..storage import stored_json
 
@@ -54,10 +54,18 @@ class Model:
         """One row of class probabilities per example."""
         parts = [np.empty((0, self.task.n_classes))]
         for start in range(0, len(rows), 16384):
-            inputs = self.backbone.encode(rows[start : start + 16384])
-            logits = [logits_of(network, inputs) for network in self.networks]
-            parts.append(vote(logits, self.rule).cpu().numpy())
+            parts.append(self.outputs(rows[start : start + 16384])[0])
         return np.concatenate(parts)
+
+    def outputs(self, rows: Sequence[Row]) -> tuple[np.ndarray, np.ndarray]:
+        """Class probabilities, and the features that the first network's head read."""
+        inputs = self.backbone.encode(rows)
+        features = [forward_in_batches(each.features, inputs) for each in self.networks]
+        with torch.no_grad():
+            logits = list(map(Network.classify, self.networks, features))
+        return vote(logits, self.rule).cpu().numpy(), features[0].flatten(
+            1
+        ).cpu().numpy()
 
     def weights(self) -> nn.ModuleDict:
         """All parameters: a frozen model carries its encoder too."""

@@ -10,12 +10,18 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from ..data.labels import encode_labels
-from ..data.tasks import Floats
+from ..data.tasks import UNKNOWN, Floats
 from ..metrics import paired_difference, wilson_interval
-from .evaluation import Evaluation, coverage_curve, verdict
+from lg_cotrain.workflows.evaluation import (
+    Evaluation,
+    cascade_curve,
+    coverage_curve,
+    verdict,
+)
 
 # %% ../../nbs/api/workflows/findings.ipynb #56af20db
 SHOWN = 20
@@ -117,6 +123,18 @@ class Findings:
         ours = self.tested[-1]
         return coverage_curve(self.confidence, ours.gold == ours.predicted)
 
+    def cascade(self) -> dict[float, float]:
+        """Accuracy by the share of least confident test rows that the LLM decides, if it can."""
+        llm, ours = (
+            next((e for e in self.tested if e.name == LLM), None),
+            self.tested[-1],
+        )
+        if llm is None or self.confidence is None:
+            return {}
+        said = np.full(len(ours.gold), UNKNOWN)
+        said[llm.among] = llm.predicted
+        return cascade_curve(self.confidence, ours.gold, ours.predicted, said)
+
     def thresholds(self) -> list[dict[str, Any]]:
         """Points of the curve that keep about a quarter, a half, ... of the rows."""
         curve = self.curve()
@@ -142,6 +160,7 @@ def metrics(findings: Findings) -> dict[str, Any]:
         "run": findings.facts,
         "test": {keys[e.name]: figures(e) for e in findings.tested} or None,
         "llm_on_labelled_rows": on_gold and figures(on_gold),
+        "accuracy_by_share_asked": (findings.tested and findings.cascade()) or None,
         "agreement_with_llm": findings.agreement(),
         "notes": findings.notes,
     }

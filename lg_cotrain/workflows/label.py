@@ -24,7 +24,8 @@ from lg_cotrain.io.writing import (
     write_table,
 )
 from ..llm.labeler import LLM
-from .teacher import Asking, consult, make_labeler, tell
+from .folder import tell
+from .teacher import Asking, consult, make_labeler
 
 # %% ../../nbs/api/workflows/label.ipynb #c48dd8a3
 def label_file(

@@ -11,27 +11,22 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pyarrow as pa
 from tqdm.auto import tqdm
 
-from ..classifier import TextClassifier, cut_note, unreadable_note
 from ..data.corpus import text_of
 from ..data.tasks import Row
 from ..errors import InputError
 from ..io.columns import Columns, text_positions
 from ..io.tables import Cells, Table, naming, open_table
-from lg_cotrain.io.writing import (
-    check_output,
-    fresh_names,
-    require_fit,
-    require_writable,
-    write_table,
-)
-from ..staging import current
-from .folder import read_run
-from .teacher import tell
+from ..io.writing import check_output, fresh_names, require_fit, write_table
+from .folder import tell
+from .models import Opened, doubts_of, open_model, predictions
+
+if TYPE_CHECKING:
+    from lg_cotrain.workflows.cascade import Cascade
 
 # %% ../../nbs/api/workflows/predict.ipynb #48099a80
 BATCH_ROWS = 4096
@@ -49,27 +44,22 @@ def _texts(
 
 
 def _predicted(
-    classifier: TextClassifier, table: Table, at: list[int]
-) -> Iterator[Cells]:
-    model, classes = classifier.model_, classifier.classes_.tolist()
+    model: Opened, table: Table, at: list[int], **columns: bool
+) -> Iterator[tuple[Cells, Row, dict[str, Any]]]:
     numbered, faults = enumerate(table.rows, table.first_row), list[str]()
-    unreadable = cut = 0
     while batch := list(islice(numbered, BATCH_ROWS)):
-        texts = list(_texts(batch, at, model.task.kind != "choice", faults))
-        unreadable += model.backbone.unreadable(texts)
-        cut += model.backbone.count_cut(texts)
-        for (_, cells), p in zip(batch, classifier.predict_proba(texts), strict=True):
-            if np.isnan(p[0]):
-                yield [*cells, None, None]
-            else:
-                yield [*cells, classes[p.argmax()], round(float(p.max()), 6)]
+        texts = list(_texts(batch, at, model.parts < 3, faults))
+        yield from zip(
+            (cells for _, cells in batch),
+            texts,
+            predictions(model, texts, **columns),
+            strict=True,
+        )
     if faults:
         problem = f"Rows without a prediction: {len(faults):,}"
         warnings.warn(f"{problem}. {faults[0]}", stacklevel=1)
-    if unreadable:
-        warnings.warn(unreadable_note(unreadable), stacklevel=1)
-    if cut:
-        warnings.warn(cut_note(cut), stacklevel=1)
+    for doubt in doubts_of(model):
+        warnings.warn(doubt, stacklevel=1)
 
 # %% ../../nbs/api/workflows/predict.ipynb #e45d2203
 def predict_file(
@@ -81,13 +71,18 @@ def predict_file(
     overwrite: bool = False,
     device: str | None = None,
     progress: bool = True,
+    scores: bool = False,
+    unfamiliar: bool = False,
+    cascade: "Cascade | None" = None,
 ) -> list[str]:
-    """Copy a table with a prediction and a confidence added; return those columns' names."""
-    model, file, out = Path(model), Path(file), Path(out)
+    """Copy a table with a prediction and a confidence added; return the new columns' names."""
+    file, out = Path(file), Path(out)
     check_output(out, file, overwrite)
-    classifier = TextClassifier.load(model, device)
-    usual = read_run(model).get("text_columns", ())
-    columns = replace(columns or Columns(), usual_text=usual)
+    opened = open_model(model, device)
+    (blank,) = predictions(opened, [("",)], scores=scores, unfamiliar=unfamiliar)
+    columns = replace(
+        columns or Columns(), usual_text=opened.settings.get("text_columns", ())
+    )
     with naming(file):
         table = open_table(file, columns)
         text_at = text_positions(table.header, columns)
@@ -96,32 +91,38 @@ def predict_file(
             table = open_table(file, columns)
         names = " and ".join(repr(table.header[at]) for at in text_at)
         tell(progress, f"{file.name} ({table.source}): text in {names}.")
-        added = fresh_names(table.header, ["prediction", "confidence"])
-        class_type = pa.array(classifier.classes_.tolist()).type
-        types = table.types and [*table.types, class_type, pa.float64()]
-        rows = _predicted(classifier, table, text_at)
-        with tqdm(rows, "Predicting", unit=" rows", disable=not progress) as counted:
-            notes = write_table(out, [*table.header, *added], counted, types)
+        wanted = [*blank, *["decided_by"] * (cascade is not None)]
+        added = fresh_names(table.header, wanted)
+        kinds = {"prediction": pa.array(opened.classes).type, "decided_by": pa.string()}
+        kinds |= dict.fromkeys(["accepted", "unfamiliar"], pa.bool_())
+        types = table.types and table.types + [
+            kinds.get(name, pa.float64()) for name in wanted
+        ]
+        found = _predicted(opened, table, text_at, scores=scores, unfamiliar=unfamiliar)
+        with tqdm(found, "Predicting", unit=" rows", disable=not progress) as counted:
+            decided = (
+                counted
+                if cascade is None
+                else cascade.decide(counted, opened.classes, device, progress)
+            )
+            rows = ([*cells, *answer.values()] for cells, _, answer in decided)
+            notes = write_table(out, [*table.header, *added], rows, types)
     tell(progress, *notes)
     return added
 
 # %% ../../nbs/api/workflows/predict.ipynb #d2d843fd
 def export_model(
-    model: str | Path, out: str | Path, *, onnx: bool = False, overwrite: bool = False
-) -> None:
-    """Write a saved classifier as one network that `transformers.pipeline` loads."""
-    out = Path(out)
-    require_writable(out)
-    if out.exists() and any(out.glob("[!.]*")):
-        card = current(out) / "README.md"
-        if not (card.is_file() and b"tags: [lg_cotrain]" in card.read_bytes()):
-            raise InputError(f"{out} holds other files. Export to a new folder.")
-        if not overwrite:
-            raise InputError(
-                f"{out} holds an export. Name another, or add --overwrite."
-            )
-        if not onnx and (out / "model.onnx").exists():
-            raise InputError(
-                f"{out} holds an ONNX file, which would go stale. Add --onnx, or remove it."
-            )
-    TextClassifier.load(model).export(out, onnx=onnx, overwrite=overwrite)
+    model: str | Path,
+    out: str | Path,
+    *,
+    onnx: bool = False,
+    int8: bool = False,
+    check: str | Path | None = None,
+    overwrite: bool = False,
+) -> str:
+    """Export a saved classifier, and say how any graph agrees with it on the texts in `check`."""
+    from lg_cotrain.workflows.export import write_export
+
+    return write_export(
+        Path(model), Path(out), onnx, int8, Path(check) if check else None, overwrite
+    )

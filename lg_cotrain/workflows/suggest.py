@@ -20,8 +20,7 @@ from ..errors import InputError
 from ..io.columns import Columns
 from ..io.writing import check_output, write_table
 from ..suggestions import suggest
-from .folder import read_run
-from .teacher import tell
+from .folder import read_run, tell
 
 # %% ../../nbs/api/workflows/suggest.ipynb #03bdbd59
 def suggest_file(

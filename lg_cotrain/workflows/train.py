@@ -41,6 +41,7 @@ from lg_cotrain.workflows.folder import (
     claimed,
     publishing,
     sample_name,
+    tell,
 )
 from .holdout import Parts, draw_sample, read_parts
 from .html_report import Report
@@ -50,7 +51,6 @@ from lg_cotrain.workflows.teacher import (
     given_answers,
     make_labeler,
     require_budget,
-    tell,
 )
 
 # %% ../../nbs/api/workflows/train.ipynb #09a44cc4

@@ -1,0 +1,131 @@
+"""A trained model at work: python benchmarks/production.py MODELS [PART ...]
+
+MODELS is a folder that `default_recipe.py --save` filled for the sets in SETS. Each part adds
+lines to the record. With no part, this prints the record.
+"""
+
+import sys
+import warnings
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import prediction_speed
+from recipe_cases import Case, parts, read
+from record import Record, reuse_encoders
+
+from lg_cotrain import TextClassifier
+from lg_cotrain.data.labels import encode_labels
+from lg_cotrain.data.tasks import UNKNOWN
+from lg_cotrain.effort import E5_SMALL
+from lg_cotrain.storage import cache_folder
+from lg_cotrain.thresholds import threshold_for
+from lg_cotrain.workflows.evaluation import cascade_curve
+from lg_cotrain.workflows.models import open_model
+
+SETS = {"mr": 10, "phrasebank": 10, "kaikoura_earthquake_2016": 5}  # gold rows a class
+
+
+def cascade(models: Path, name: str) -> dict[str, Any]:
+    model, test = open_model(models / name), parts(name)["test"]
+    found = pd.DataFrame(model.predict(list(test["text"])))
+    columns = test["label"], found["prediction"], test["llm_label"]
+    gold, ours, llm = (encode_labels(each, model.classes, UNKNOWN) for each in columns)
+    curve = cascade_curve(found["confidence"].to_numpy(), gold, ours, llm)
+    return {"model": curve[0], "quarter": curve[0.25], "llm": np.mean(llm == gold)}
+
+
+def unfamiliar(models: Path, held_out: int = 17, rows: int = 3000) -> dict[str, Any]:
+    """The confidence threshold is set on the test's own ordinary rows, to flag as many."""
+    case, test = Case("banking77", 8), parts("banking77")["test"]
+    gone = np.random.default_rng(0).permutation(case.classes)[:held_out]
+    table = case.training_rows(0)
+    table = table[~table["label"].isin(gone)].sort_values("is_gold", kind="stable")[
+        -rows:
+    ]
+    if not (folder := models / "banking60").exists():
+        labels = table["label"].where(table["is_gold"])
+        TextClassifier(progress=False).fit(
+            table["text"], labels, table["llm_label"]
+        ).save(folder)
+    model, is_gone = open_model(folder), test["label"].isin(gone)
+    groups = {
+        "ordinary": test["text"][~is_gone],
+        "held-out classes": test["text"][is_gone],
+        "tweets": parts("kaikoura_earthquake_2016")["test"]["text"],
+    }
+    found = {
+        k: pd.DataFrame(model.predict(list(v), unfamiliar=True))
+        for k, v in groups.items()
+    }
+    least = found["ordinary"]["confidence"].quantile(
+        found["ordinary"]["unfamiliar"].mean()
+    )
+    return {
+        name: {
+            "unfamiliar": each["unfamiliar"].mean(),
+            "low confidence": np.mean(each["confidence"] < least),
+        }
+        for name, each in found.items()
+    }
+
+
+def precision(models: Path, draws: int = 10) -> dict[str, Any]:
+    """Thresholds for every class from half of the unused rows, tried on the other half.
+
+    Each draw trains a frozen model on other gold rows, and splits the unused rows anew.
+    """
+    reuse_encoders(cache_folder() / "vectors")
+    name, outcomes = "hurricane_florence_2018", []
+    table = read(name, "train")
+    train, rest = (
+        table[:1500],
+        pd.concat([table[1500:], parts(name)["test"], parts(name)["aside"]]),
+    )
+    for draw in range(draws):
+        rng = np.random.default_rng(draw)
+        labels = train["label"].where(rng.permutation(len(train)) < 200)
+        model = TextClassifier(encoder=E5_SMALL, frozen=True, seed=draw, progress=False)
+        p = model.fit(train["text"], labels, train["llm_label"]).predict_proba(
+            rest["text"]
+        )
+        said, scores, is_first = (
+            model.classes_[p.argmax(1)],
+            p.max(1),
+            rng.random(len(p)) < 0.5,
+        )
+        is_right = said == rest["label"].to_numpy()
+        for k in model.classes_:
+            seen, fresh = (said == k) & is_first, (said == k) & ~is_first
+            if least := threshold_for(scores[seen], is_right[seen], 0.95, 0.95):
+                kept = fresh & (scores >= least)
+                outcomes.append(
+                    [
+                        draw,
+                        k,
+                        round(is_right[kept].mean(), 4),
+                        round(kept.sum() / (~is_first).sum(), 4),
+                    ]
+                )
+    counts = rest["label"].value_counts()
+    return {
+        "rows": len(rest),
+        "skew": counts.max() / counts.min(),
+        "draw, class, precision, coverage": outcomes,
+    }
+
+
+BY_SET = {"cascade": cascade, "speed": partial(prediction_speed.beside_peers, SETS)}
+ONCE = {"unfamiliar": unfamiliar, "precision": precision} | prediction_speed.PARTS
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    record, models = Record("production"), Path(sys.argv[1])
+    for part in sys.argv[2:]:
+        for name in SETS if part in BY_SET else ():
+            record.add(partial(BY_SET[part], models, name), part=part, data=name)
+        if part not in BY_SET:
+            record.add(partial(ONCE[part], models), part=part)
+    print(*record.lines(), sep="\n")
