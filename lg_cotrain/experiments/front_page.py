@@ -99,8 +99,10 @@ def _opening(verdicts: dict[str, dict[str, dict[Claim, str]]]) -> list[str]:
     return [
         *parts,
         "Only `paper` scale can confirm or refute a paper, and it needs "
-        "[weeks on a GPU](../docs/reproducing.md#gpu-hours). The other scales ask whether a "
-        "claim carries over to a small encoder and a small pool. DynaMatch is rebuilt from "
+        "[over a month on one GPU](../docs/reproducing.md#gpu-hours). The other scales "
+        "ask whether a "
+        "claim carries over to a small encoder and a small pool, on [shorter schedules]"
+        "(../docs/reproducing.md#scales). DynaMatch is rebuilt from "
         "its paper's prose.",
     ]
 

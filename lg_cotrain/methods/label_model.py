@@ -102,6 +102,17 @@ class SoftLabels:
         return self.share("llm", "llm probe")
 
 # %% ../../nbs/api/methods/label_model.ipynb #029798a7
+def _trust_in_llm(sources: Sequence[Source], on_gold: Floats, labels: Ints) -> float:
+    """A half, and more or less as the LLM is right more or less often than the other sources."""
+    if not len(labels):
+        return 1.0
+    groups = [s.kind == "llm" for s in sources], [not s.rests_on_llm for s in sources]
+    its, theirs = (
+        np.mean(on_gold[..., each].sum(-1).argmax(1) == labels) for each in groups
+    )
+    return float(np.clip(0.5 + 3 * (its - theirs), 0, 0.8))
+
+
 def combine(
     sources: Sequence[Source], labels: Ints, shares: Floats, chosen: Sequence[int] = ()
 ) -> SoftLabels:
@@ -126,14 +137,12 @@ def combine(
     counts = np.bincount(labels, minlength=len(shares)) + 0.5 + 2.5 * doubt
     pool, offsets = logits[:n_pool], (1 - doubt) * offsets
     some = pool[:: n_pool // 20_000 + 1]
-    llm = next((s.logits[:n_pool] for s in sources if s.kind == "llm"), None)
-    if llm is not None and 0 < (answered := np.asarray(llm.any(1))).mean() < 0.8:
-        # The other rows' logits are too flat to show their shares.
-        said = np.bincount(llm[answered].argmax(1), minlength=len(shares)) + 1
-        fitted = estimate_prior(pool[answered] + offsets, counts / counts.sum())
-        shares = (said / said.sum() + fitted) / 2
-    elif len(labels):
+    if len(labels):
         shares = estimate_prior(some + offsets, counts / counts.sum())
+    if said := [source.shares for source in sources if source.shares is not None]:
+        # Without most of the LLM's answers, the logits are too flat to show the shares.
+        trust = _trust_in_llm(sources, on_gold, labels)
+        shares = trust * np.mean(said, 0) + (1 - trust) * shares
     out_of_fold = softmax(logits[n_pool:] + offsets + np.log(counts), 1)
     return SoftLabels(
         sources, weights, pool + offsets_for(some, shares), out_of_fold, cost

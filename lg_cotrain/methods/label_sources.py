@@ -32,6 +32,7 @@ class Source:
     kind: Literal["gold", "names", "llm", "llm probe"]
     logits: Floats
     encoder: int | None = None  # the position of the encoder that it rests on
+    shares: Floats | None = None  # of the classes, had the LLM answered every row
 
     @property
     def rests_on_llm(self) -> bool:
@@ -78,6 +79,17 @@ def llm_source(answers: Answers, n_classes: int, soft: bool = True) -> Source:
     return Source("llm", logits)
 
 
+def _shares(embeddings: np.ndarray, llm: Source, answered: np.ndarray) -> Floats:
+    """A regression estimate, since the answered rows may have been chosen."""
+    said = np.eye(llm.logits.shape[1])[llm.logits[answered].argmax(1)]
+    middle = embeddings[answered].mean(0)
+    slopes, _ = Ridge(embeddings[answered] - middle).fit(said - said.mean(0))
+    shares = np.maximum(
+        said.mean(0) + (embeddings.mean(0) - middle) @ slopes, 0.5 / len(said)
+    )
+    return np.asarray(shares / shares.sum())
+
+
 def llm_probe(embeddings: np.ndarray, llm: Source, encoder: int) -> Source:
     """What the LLM's answers on the other rows predict for each row."""
     answered = llm.logits.any(1)
@@ -87,4 +99,5 @@ def llm_probe(embeddings: np.ndarray, llm: Source, encoder: int) -> Source:
     coefficients, left_out = Ridge(rows).fit(llm.logits[answered])
     scores = embeddings @ coefficients
     scores[answered] = left_out
-    return Source("llm probe", standardised(scores), encoder)
+    shares = _shares(embeddings, llm, answered) if answered.mean() < 0.8 else None
+    return Source("llm probe", standardised(scores), encoder, shares)
