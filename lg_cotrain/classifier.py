@@ -469,6 +469,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         require_exportable(model := self.model_)
         if has_graph := onnx or int8:
             require_onnx()
+        is_whole = len(model.networks) == 1
         check, rows = "", [row for row in as_rows(texts) if any(row)]
         self.predict_proba(rows[:1])  # refuses rows of another shape
         with staged(
@@ -480,9 +481,9 @@ class TextClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                     scratch,
                     int8,
                     classes=self.classes_.tolist(),
-                    thresholds=self.thresholds_,
+                    thresholds=self.thresholds_ if is_whole else None,
                 )
-                if self.familiarity_ and len(model.networks) == 1:
+                if self.familiarity_ and is_whole:
                     self.familiarity_.save(scratch)
             if not int8:
                 write_export(model, self.method_name_, scratch)

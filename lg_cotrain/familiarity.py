@@ -6,6 +6,8 @@
 __all__ = ['FEWEST', 'FLAGGED', 'fit_familiarity']
 
 # %% ../nbs/api/familiarity.ipynb #21917c5f
+from dataclasses import replace
+
 import numpy as np
 from sklearn.covariance import oas
 
@@ -16,15 +18,13 @@ from .runtime import Familiarity
 FEWEST, FLAGGED = 40, 0.05
 
 
-def _gaussians(
-    features: np.ndarray, labels: Ints, limit: float = np.inf
-) -> Familiarity:
+def _gaussians(features: np.ndarray, labels: Ints) -> Familiarity:
     x = features / np.linalg.norm(features, axis=1, keepdims=True)
     present, labels = np.unique(labels, return_inverse=True)
     centres = np.stack([x[labels == k].mean(0) for k in range(len(present))])
     values, vectors = np.linalg.eigh(oas(x - centres[labels], assume_centered=True)[0])
     whitening = (vectors / np.sqrt(np.maximum(values, 1e-9))).astype(np.float32)
-    return Familiarity(whitening, centres @ whitening, np.array(limit))
+    return Familiarity(whitening, centres @ whitening, np.array(np.inf))
 
 
 def fit_familiarity(features: np.ndarray, labels: Ints) -> Familiarity | None:
@@ -35,6 +35,5 @@ def fit_familiarity(features: np.ndarray, labels: Ints) -> Familiarity | None:
     for fold in range(10):
         others = _gaussians(features[folds != fold], labels[folds != fold])
         distances.append(others.distances(features[folds == fold]))
-    return _gaussians(
-        features, labels, float(np.quantile(np.concatenate(distances), 1 - FLAGGED))
-    )
+    # Centres made from more rows would be nearer to every text, so the last fold's are kept.
+    return replace(others, limit=np.quantile(np.concatenate(distances), 1 - FLAGGED))

@@ -6,6 +6,7 @@
 __all__ = ['TEXT_COLUMNS', 'LONGEST', 'shown', 'with_sheets']
 
 # %% ../../nbs/api/data/sheets.ipynb #71abee8f
+import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -14,10 +15,10 @@ from typing import Any
 
 from .corpus import Corpus, read_corpus, typed_classes
 from .inputs import fold, text_key
-from .labels import encode_labels, find_classes, label_key
+from .labels import encode_labels, find_classes, label_in, label_key
 from .tasks import UNKNOWN, Row
 from ..errors import InputError
-from ..io.columns import Columns
+from ..io.columns import Columns, label_position
 from ..io.tables import naming, open_table
 
 # %% ../../nbs/api/data/sheets.ipynb #1747bed0
@@ -38,10 +39,17 @@ def _answers(
                 table.first_row,
             )
         )
-    if {"label", *TEXT_COLUMNS[:width]} <= set(header):
+    own, is_ours = corpus.columns, {"row", "why"} <= set(header)
+    if not is_ours and {*map(fold, own.text)} <= set(header):
+        theirs = Columns(own.text, own.label if fold(own.label) in header else None)
+    elif {"label", *TEXT_COLUMNS[:width]} <= set(header):
         theirs = Columns(TEXT_COLUMNS[:width], "label")
-    elif fold(corpus.columns.label) in header:
-        theirs = replace(theirs, label=corpus.columns.label)
+    with naming(path):
+        at = label_position(table.header, theirs)
+    if declared is None and at is not None:  # they are checked once they are merged
+        found = (label_in(row[header[at]]) for row in cells.values())
+        names = {label_key(x): x for x in [*found, *corpus.classes] if x is not None}
+        declared = list(names.values()) or None
     sheet = read_corpus(path, theirs, declared).labelled()
     if not sheet.texts:
         raise InputError(
@@ -123,6 +131,15 @@ def with_sheets(
         classes = typed_classes(
             find_classes([spelt.get(label_key(x), x) for x in labels]), sort=True
         )
+    known = set(map(label_key, corpus.classes))
+    if known and (
+        new := Counter(x for x in labels if x is not None and label_key(x) not in known)
+    ):
+        listed = ", ".join(f"{name!r} ({count:,})" for name, count in new.items())
+        notes.append(
+            f"Classes that only the sheets have: {listed:.400}. Check for typos."
+        )
+        warnings.warn(notes[-1], stacklevel=2)
     return replace(
         corpus,
         texts=corpus.texts + added,

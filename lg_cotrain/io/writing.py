@@ -175,6 +175,10 @@ def _make_form(
         sheet.set_column(
             at, at, 80 if name.startswith("text") else 20 if at else 8, wrapped
         )
+        if name in choices:  # or a class such as 01 would become a number
+            sheet.set_column(
+                at, at, 20, book.add_format({"num_format": "@", "valign": "top"})
+            )
         if values := choices.get(name):
             for line, value in enumerate(values, first - 1):
                 lists.write_string(line, 0, _as_text(value))

@@ -338,10 +338,14 @@ class Labeler(BaseEstimator):  # type: ignore[misc]
         long = [row for row in rows if len("".join(row).encode()) > job.max_text_tokens]
         if not (long and job.both_ends):
             return set()
-        ends, starts = (
-            _backend(self.llm, each, self.device).render(long)
-            for each in (job, replace(job, both_ends=False))
-        )
+        own, rendered = _own_jobs(self, job, long), []
+        for both_ends in (True, False):
+            backend = _backend(self.llm, replace(job, both_ends=both_ends), self.device)
+            backend.own_jobs = {
+                k: replace(v, both_ends=both_ends) for k, v in own.items()
+            }
+            rendered.append(backend.render(long))
+        ends, starts = rendered
         return {row for row, a, b in zip(long, ends, starts, strict=True) if a != b}
 
     def _stored(

@@ -198,7 +198,7 @@ class LocalModel:
 
     def ask(self, rows: Sequence[Row]) -> Replies:
         """Load the weights now; then yield each row's position and reply when ready."""
-        self._fit(len(rows[0]))
+        self.render(rows[:1])  # refuses a prompt that cannot fit
         self.model.eval()
         if self.own_jobs:
             return ((i, self._own_reply(row)) for i, row in enumerate(rows))

@@ -57,7 +57,9 @@ def check_export(
     rows = rows or load_sample(model.task.kind).train.rows[:200]
     ours = (stand_in(model) or model).probabilities(rows)
     its, _ = runtime.Runtime(folder).outputs(rows)
-    gaps, same = np.abs(ours - its).max(1), (ours.argmax(1) == its.argmax(1)).sum()
+    gaps = np.abs(ours - its).max(1)
+    said = ours if len(model.networks) == 1 else model.probabilities(rows)
+    same = (said.argmax(1) == its.argmax(1)).sum()
     if not (gaps.mean() < 0.1 if int8 else gaps.max() < 0.005):
         remedy = "Export with --onnx instead." if int8 else "Export without ONNX."
         raise InputError(

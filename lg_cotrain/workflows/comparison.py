@@ -50,12 +50,17 @@ def _labelled_only(fitted: TextClassifier, parts: Parts) -> TextClassifier:
         return baseline.fit(gold.texts, gold.labels, dev=dev)
 
 # %% ../../nbs/api/workflows/comparison.ipynb #4ae8a546
-def unseen_by(folder: Path, test: Corpus, classes: list[Any]) -> Ints:
-    """The test rows whose labels the model in `folder` is not known to have been trained on."""
+def unseen_by(
+    folder: Path, test: Corpus, classes: list[Any], pool_too: bool = False
+) -> Ints:
+    """The test rows whose labels, or texts too, the model is not known to have learnt from."""
     seen = set()
     if (rows := current(folder) / "training_rows.csv").exists():
         trained = read_corpus(rows, Columns(["text"], "label"), classes)
-        seen = {fold(text) for (text,) in trained.labelled().texts}
+        seen = {
+            fold(text)
+            for (text,) in (trained if pool_too else trained.labelled()).texts
+        }
     return np.flatnonzero([fold(" ".join(row)) not in seen for row in test.texts])
 
 

@@ -83,7 +83,7 @@ def what_next(findings: Findings) -> str:
 
 def conclusions(findings: Findings) -> list[str]:
     """The sentences with which a report opens."""
-    if not len(findings.rows):  # a model that was only evaluated
+    if "Model" in findings.facts:  # one that was only evaluated
         return [how_good(findings), what_next(findings)]
     return [how_good(findings), whether_llm_helped(findings), what_next(findings)]
 

@@ -99,11 +99,12 @@ def _test_rows(
     labelled = whole.labelled()
     first = {
         text_key(labelled.texts[i]): i
-        for i in unseen_by(folder, labelled, classes)[::-1]
+        for i in unseen_by(folder, labelled, classes, pool_too=True)[::-1]
     }
     if not first:
         raise InputError(
-            f"{file}: No row has a label that the model was not trained on."
+            f"{file}: It has no labelled row that the model was not trained on. To keep rows "
+            "out of training, give them to train as --test."
         )
     test = labelled.where(
         np.isin(np.arange(len(labelled.texts)), list(first.values())).tolist()
@@ -169,6 +170,9 @@ def evaluate_file(
     thresholds, notes = (
         set_thresholds(each[-1], scores, targets, confidence) if targets else ([], [])
     )
+    in_vain = bool(targets) and all(thresholds[k] is None for k in targets)
+    if in_vain:
+        notes[0] = "No threshold was stored, and any earlier ones remain."
     no_rows = pd.DataFrame(columns=["label", "llm_label", "llm_status", "prediction"])
     notes = [*notes, *test.notes, *doubts_of(opened)]
     report = Report(
@@ -181,10 +185,8 @@ def evaluate_file(
         (scratch / "metrics.json").write_text(
             json.dumps(findings.metrics(report.findings), indent=2)
         )
-    if targets and all(thresholds[k] is None for k in targets):
-        raise InputError(
-            " ".join(["No threshold was stored.", *notes[1 : 1 + min(5, len(targets))]])
-        )
+    if in_vain:
+        raise InputError(" ".join(notes[: 1 + min(5, len(targets))]))
     if targets:
         store_thresholds(folder, thresholds)
     return report

@@ -50,12 +50,16 @@ Opened = Saved | Runtime
 
 def open_model(folder: str | Path, device: str | None = None) -> Opened:
     """The model or the ONNX export in `folder`. Its `predict` takes a list of texts."""
-    if not ((source := current(Path(folder))) / "runtime.json").exists():
-        if (source / "config.json").exists():
-            raise InputError(
-                f"{folder} is an export for transformers. Export with --int8 or --onnx."
-            )
+    source = current(Path(folder))
+    is_export = any(
+        (source / name).exists() for name in ("runtime.json", "config.json")
+    )
+    if (source / "classifier.json").exists() or not is_export:
         return Saved(Path(folder), device)
+    if not (source / "runtime.json").exists():
+        raise InputError(
+            f"{folder} is an export for transformers. Export with --int8 or --onnx."
+        )
     if not find_spec("onnxruntime"):
         raise InputError("An export needs: pip install onnxruntime")
     if device not in (None, "cpu"):
@@ -88,8 +92,8 @@ def doubts_of(model: Opened) -> Iterator[str]:
 
 def store_thresholds(folder: Path, thresholds: list[float | None]) -> None:
     """They go in the file that training or exporting replaces, so they cannot outlive the model."""
-    path = current(folder) / "runtime.json"
-    path = path if path.exists() else path.with_name("classifier.json")
+    path = current(folder) / "classifier.json"
+    path = path if path.exists() else path.with_name("runtime.json")
     settings = json.loads(path.read_bytes()) | {"thresholds": thresholds}
     with atomic(path) as scratch:
         scratch.write_text(json.dumps(settings), "utf-8")
