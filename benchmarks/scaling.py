@@ -115,12 +115,15 @@ def main() -> None:
     parser.add_argument(
         "--out", type=Path, default=Path(__file__).parent / "results/scaling.json"
     )
+    parser.add_argument("--skip", nargs="*", default=[], help="Steps to leave out.")
     arguments, steps = parser.parse_args(), []
     with ProcessPoolExecutor(1, max_tasks_per_child=1) as fresh:
         for size in arguments.rows:
             with tempfile.TemporaryDirectory() as name:
                 hardware = fresh.submit(prepare, Path(name), size).result()
                 for step in (reading, splitting, cache_lookup, suggest, predict):
+                    if step.__name__ in arguments.skip:
+                        continue
                     figures = fresh.submit(measure, step, Path(name)).result()
                     steps.append({"step": step.__name__, "rows": size, **figures})
                     print(steps[-1], flush=True)

@@ -165,7 +165,10 @@ class Runtime(Predictor):
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         self.graph = onnxruntime.InferenceSession(
-            folder / "model.onnx", options, ["CPUExecutionProvider"]
+            folder / "model.onnx",
+            options,
+            ["CPUExecutionProvider"],
+            disabled_optimizers=["SkipLayerNormFusion"],  # slower than its parts
         )
         self.inputs = [each.name for each in self.graph.get_inputs()]
         self.workers, self.cut = ThreadPoolExecutor(threads or _cores()), 0
