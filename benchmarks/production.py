@@ -72,18 +72,21 @@ def unfamiliar(models: Path, held_out: int = 17, rows: int = 3000) -> dict[str, 
     }
 
 
-def precision(models: Path, draws: int = 10) -> dict[str, Any]:
+def precision(name: str, models: Path, draws: int = 10) -> dict[str, Any]:
     """Thresholds for every class from half of the unused rows, tried on the other half.
 
     Each draw trains a frozen model on other gold rows, and splits the unused rows anew.
     """
     reuse_encoders(cache_folder() / "vectors")
-    name, outcomes = "hurricane_florence_2018", []
-    table = read(name, "train")
-    train, rest = (
-        table[:1500],
-        pd.concat([table[1500:], parts(name)["test"], parts(name)["aside"]]),
-    )
+    table, outcomes = pd.concat([read(name, "train"), parts(name)["test"]]), []
+    if name == "banking77":  # its intents about topping up, against the rest
+        for column in ("label", "llm_label"):
+            table[column] = np.where(
+                table[column].str.contains("top"), "top up", "other"
+            )
+    else:
+        table = pd.concat([table, parts(name)["aside"]])
+    train, rest = table[:1500], table[1500:]
     for draw in range(draws):
         rng = np.random.default_rng(draw)
         labels = train["label"].where(rng.permutation(len(train)) < 200)
@@ -118,7 +121,11 @@ def precision(models: Path, draws: int = 10) -> dict[str, Any]:
 
 
 BY_SET = {"cascade": cascade, "speed": partial(prediction_speed.beside_peers, SETS)}
-ONCE = {"unfamiliar": unfamiliar, "precision": precision} | prediction_speed.PARTS
+ONCE = {
+    "unfamiliar": unfamiliar,
+    "precision": partial(precision, "hurricane_florence_2018"),
+    "precision_banking": partial(precision, "banking77"),
+} | prediction_speed.PARTS
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")

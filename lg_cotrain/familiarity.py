@@ -24,16 +24,18 @@ def _gaussians(features: np.ndarray, labels: Ints) -> Familiarity:
     centres = np.stack([x[labels == k].mean(0) for k in range(len(present))])
     values, vectors = np.linalg.eigh(oas(x - centres[labels], assume_centered=True)[0])
     whitening = (vectors / np.sqrt(np.maximum(values, 1e-9))).astype(np.float32)
-    return Familiarity(whitening, centres @ whitening, np.array(np.inf))
+    return Familiarity(centres, whitening, np.ones(2), np.array(np.inf))
 
 
 def fit_familiarity(features: np.ndarray, labels: Ints) -> Familiarity | None:
     """From training texts' features and predicted classes; None if they are too few."""
     if len(labels) < FEWEST:
         return None
-    folds, distances = np.arange(len(labels)) % 10, []
+    folds, measures = np.arange(len(labels)) % 10, []
     for fold in range(10):
         others = _gaussians(features[folds != fold], labels[folds != fold])
-        distances.append(others.distances(features[folds == fold]))
+        measures.append(others.measures(features[folds == fold]))
+    weights = 1 / (np.vstack(measures).std(0) + 1e-9)
+    limit = np.quantile(np.vstack(measures) @ weights, 1 - FLAGGED)
     # Centres made from more rows would be nearer to every text, so the last fold's are kept.
-    return replace(others, limit=np.quantile(np.concatenate(distances), 1 - FLAGGED))
+    return replace(others, weights=weights, limit=limit)

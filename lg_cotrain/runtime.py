@@ -60,17 +60,27 @@ def windows_of(encoding: Any, most: int) -> tuple[list[list[int]], list[float]]:
 # %% ../nbs/api/runtime.ipynb #de90083f
 @dataclass(frozen=True, eq=False)
 class Familiarity:
-    """Class centres, in a space where `whitening` has made each class round."""
+    """Where the classes lie among features of unit length."""
 
-    whitening: np.ndarray
     centres: np.ndarray
+    whitening: np.ndarray  # makes each class round
+    weights: np.ndarray  # of the two `measures`
     limit: np.ndarray  # the distance that 5% of ordinary texts exceed
 
+    def measures(self, features: np.ndarray) -> np.ndarray:
+        """To the nearest class: the log of the Mahalanobis distance, and the cosine distance."""
+        unit, directions = (
+            v / np.linalg.norm(v, axis=1, keepdims=True)
+            for v in (features, self.centres)
+        )
+        x, centres = unit @ self.whitening, self.centres @ self.whitening
+        squared = (x**2).sum(1) + ((centres**2).sum(1) - 2 * x @ centres.T).min(1)
+        return np.c_[
+            np.log(np.maximum(squared, 1e-9)) / 2, 1 - (unit @ directions.T).max(1)
+        ]
+
     def distances(self, features: np.ndarray) -> np.ndarray:
-        """Each row's squared Mahalanobis distance to the nearest class."""
-        x = features / np.linalg.norm(features, axis=1, keepdims=True) @ self.whitening
-        to_centres = (self.centres**2).sum(1) - 2 * x @ self.centres.T
-        return np.asarray((x**2).sum(1) + to_centres.min(1))
+        return np.asarray(self.measures(features) @ self.weights)
 
     def save(self, folder: Path) -> None:
         np.savez(folder / "familiarity.npz", **vars(self))
