@@ -1,7 +1,6 @@
 """The timed parts of production.py. Run them with nothing else running."""
 
 import asyncio
-import os
 import subprocess
 import sys
 import tempfile
@@ -62,7 +61,9 @@ def beside_peers(gold: dict[str, int], models: Path, name: str) -> dict[str, Any
         pipeline("text-classification", exported(models, name, False)),
     )
     setfit = SetFitModel.from_pretrained(saved.model_.backbone.architecture.encoder)
-    setfit.model_head.fit(setfit.encode(texts[:50]), test["label"][:50])
+    setfit.model_head.fit(
+        setfit.encode(texts[:50]), pd.factorize(test["label"][:50])[0]
+    )
     if not (models / "static").exists():
         distill(E5_SMALL).save_pretrained(models / "static")
     static = StaticModel.from_pretrained(models / "static")
@@ -90,18 +91,19 @@ def beside_peers(gold: dict[str, int], models: Path, name: str) -> dict[str, Any
     return found | {"encoder": saved.model_.backbone.architecture.encoder}
 
 
+# A child inherits its parent's peak memory, so a small process starts the command.
+LAUNCHER = """import resource, subprocess, sys, time
+began = time.perf_counter()
+subprocess.run(sys.argv[1:], check=True, stdout=sys.stderr)
+print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
+
+
 def command(*arguments: Any) -> dict[str, float]:
     """The time and peak memory of one run of `lg-cotrain`."""
-    began, process = (
-        time.perf_counter(),
-        subprocess.Popen([COMMAND, *map(str, arguments), "--quiet"]),
-    )
-    _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0
-    return {
-        "seconds": round(time.perf_counter() - began, 2),
-        "peak_mib": usage.ru_maxrss >> 10,
-    }
+    seconds, peak = subprocess.check_output(
+        [sys.executable, "-c", LAUNCHER, COMMAND, *map(str, arguments), "--quiet"]
+    ).split()
+    return {"seconds": round(float(seconds), 2), "peak_mib": int(peak) >> 10}
 
 
 def predict_rows(model: Path, rows: int, words: int) -> dict[str, float]:
@@ -124,7 +126,7 @@ def one_row(models: Path) -> dict[str, Any]:
 
 
 def million(models: Path) -> dict[str, Any]:
-    """Rows of one word, on a frozen MiniLM, so that it takes minutes."""
+    """Peak MiB. Rows of one word, on a frozen MiniLM, so that it takes minutes."""
     table = parts(USUAL)["train"][:60]
     if not (models / "tiny").exists():
         model = TextClassifier(
@@ -132,7 +134,7 @@ def million(models: Path) -> dict[str, Any]:
         )
         model.fit(table["text"], table["label"]).save(models / "tiny")
     return {
-        rows: predict_rows(exported(models, "tiny"), rows, 1)
+        rows: predict_rows(exported(models, "tiny"), rows, 1)["peak_mib"]
         for rows in (100_000, 1_000_000)
     }
 
@@ -181,7 +183,7 @@ async def _load(
     url, waits, faults = (
         f"http://127.0.0.1:{PORT}/predict",
         [],
-        {"errors": 0, "different": 0},
+        {"errors": 0, "other_class": 0, "confidence_gap": 0.0},
     )
     async with aiohttp.ClientSession() as session:
 
@@ -190,9 +192,10 @@ async def _load(
                 at = (at + clients) % len(texts)
                 async with session.post(url, json={"texts": [texts[at]]}) as reply:
                     faults["errors"] += reply.status != 200
-                    faults["different"] += (await reply.json()).get("predictions") != [
-                        expected[at]
-                    ]
+                    (got,), due = (await reply.json())["predictions"], expected[at]
+                gap = round(abs(got["confidence"] - due["confidence"]), 6)
+                faults["other_class"] += got["prediction"] != due["prediction"]
+                faults["confidence_gap"] = max(faults["confidence_gap"], gap)
                 waits.append(time.perf_counter() - began)
 
         end = time.perf_counter() + seconds

@@ -42,6 +42,7 @@ from .methods.base import Answers, Method, TrainingData, train
 from .methods.recipe import GuidedCoTrain
 from .methods.registry import resolve_method
 from .networks.backbone import Backbone
+from .networks.batching import Inputs
 from lg_cotrain.networks.export import (
     export_caveat,
     require_exportable,
@@ -112,12 +113,16 @@ def _export_agreement(model: Model, rows: list[Row]) -> Iterator[str]:
         yield f"{ON_EXPORT} keeps {(ours == its).sum()} of {len(some)} training predictions."
 
 # %% ../nbs/api/classifier.ipynb #468f1d3e
-def _familiarity(model: Model, rows: list[Row]) -> Familiarity | None:
+def _familiarity(
+    model: Model, rows: list[Row], inputs: Inputs | None
+) -> Familiarity | None:
     if model.task.kind == "choice":  # its classes are only positions
         return None
     most = max(500, 20 * model.task.n_classes)
-    probabilities, features = model.outputs(
-        [rows[i] for i in np.random.default_rng(0).permutation(len(rows))[:most]]
+    at = np.sort(np.random.default_rng(0).permutation(len(rows))[:most])
+    # Inputs that training left behind have been through the frozen layers.
+    probabilities, features = (
+        model.outputs_of(inputs, at) if inputs else model.outputs([rows[i] for i in at])
     )
     return fit_familiarity(features, probabilities.argmax(1))
 
@@ -331,7 +336,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         )
         self.classes_ = class_array(validated.classes)
         self.thresholds_: list[float | None] | None = None  # `evaluate` sets them
-        self.familiarity_ = _familiarity(self.model_, pool + gold.rows)
+        self.familiarity_ = _familiarity(self.model_, pool + gold.rows, fitted.inputs)
         self.notes_ = [
             *notes,
             *_long_texts(self.model_, pool + gold.rows),

@@ -75,9 +75,8 @@ class Familiarity:
         )
         x, centres = unit @ self.whitening, self.centres @ self.whitening
         squared = (x**2).sum(1) + ((centres**2).sum(1) - 2 * x @ centres.T).min(1)
-        return np.c_[
-            np.log(np.maximum(squared, 1e-9)) / 2, 1 - (unit @ directions.T).max(1)
-        ]
+        logs = np.log(np.maximum(squared, 1e-9)) / 2
+        return np.column_stack([logs, 1 - (unit @ directions.T).max(1)])
 
     def distances(self, features: np.ndarray) -> np.ndarray:
         return np.asarray(self.measures(features) @ self.weights)
@@ -155,6 +154,7 @@ class Runtime(Predictor):
     """The model that `lg-cotrain export --onnx` or `--int8` left in `folder`."""
 
     def __init__(self, folder: str | Path, threads: int | None = None) -> None:
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # read on import
         import onnxruntime
         from tokenizers import Tokenizer
 

@@ -1,6 +1,7 @@
 """evaluate, export --int8, predict's further columns and serve, with a real encoder."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -89,9 +90,12 @@ def test_an_export_needs_no_torch_and_its_own_code_is_never_run(run):
     card = Path("small/README.md").read_text().split("```python")[1].partition("```")[0]
     check = "assert not {'torch', 'transformers', 'sklearn'} & set(sys.modules)"
     alone = f"import sys\n{card}\n{check} and 'lg_cotrain' not in sys.modules"
+    (home := Path("home").resolve()).mkdir()
+    clean = {"HOME": str(home), "PATH": os.environ["PATH"]}
     assert b"confidence" in subprocess.check_output(
-        [sys.executable, "-c", alone], cwd="small"
+        [sys.executable, "-c", alone], cwd="small", env=clean
     )
+    assert not list(home.iterdir()), "ONNX Runtime's telemetry keeps its queue here"
     Path("small/lg_cotrain_runtime.py").write_text("raise SystemExit(3)")
     ours = (
         "import sys, lg_cotrain.cli, lg_cotrain.workflows.serve\n"

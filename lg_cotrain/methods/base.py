@@ -18,6 +18,7 @@ from ..data.tasks import UNKNOWN, Examples, Floats, Ints, Row, Task
 from ..errors import InputError
 from ..hardware import pick_device
 from ..networks.backbone import Backbone, seeded
+from ..networks.batching import Inputs
 from ..networks.model import Model, Vote
 from ..networks.network import Architecture, Network
 from ..storage import digest
@@ -93,6 +94,9 @@ class Fitted:
     notes: tuple[str, ...] = ()  # decisions that the user should know of
     out_of_fold: Floats | None = None  # the gold rows' class probabilities
     backbone: Backbone | None = None  # if the method chose another than the trainer's
+    inputs: Inputs | None = (
+        None  # the pool and then the gold rows, if they were encoded so
+    )
 
 # %% ../../nbs/api/methods/base.ipynb #e27ecba0
 @dataclass(frozen=True)

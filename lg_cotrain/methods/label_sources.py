@@ -92,7 +92,7 @@ def _shares(embeddings: np.ndarray, llm: Source, answered: np.ndarray) -> Floats
 
 def llm_probe(embeddings: np.ndarray, llm: Source, encoder: int) -> Source:
     """What the LLM's answers on the other rows predict for each row."""
-    answered = llm.logits.any(1)
+    answered = np.asarray(llm.logits.any(1))
     if not answered.any():  # it gave one answer to everything
         return Source("llm probe", llm.logits, encoder)
     rows = embeddings if answered.all() else embeddings[answered]

@@ -305,4 +305,5 @@ class GuidedCoTrain(Method):
             dynamics=None if data.llm is None else table,
             out_of_fold=soft.out_of_fold,
             backbone=trainer.backbone,
+            inputs=inputs,
         )

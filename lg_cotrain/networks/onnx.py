@@ -45,7 +45,7 @@ def write_onnx(model: Model, folder: Path, int8: bool, **settings: Any) -> None:
     (folder / "runtime.json").write_text(json.dumps(settings, indent=2), "utf-8")
     shutil.copyfile(runtime.__file__, folder / "lg_cotrain_runtime.py")
     (folder / "requirements.txt").write_text(
-        "numpy>=2\nonnxruntime>=1.20\ntokenizers>=0.22\n"
+        "numpy>=2\nonnxruntime>=1.20\ntokenizers>=0.22,<1\n"
     )
 
 # %% ../../nbs/api/networks/onnx.ipynb #2b75c46a
