@@ -35,7 +35,7 @@ def fit_familiarity(features: np.ndarray, labels: Ints) -> Familiarity | None:
     for fold in range(10):
         others = _gaussians(features[folds != fold], labels[folds != fold])
         measures.append(others.measures(features[folds == fold]))
-    weights = 1 / (np.vstack(measures).std(0) + 1e-9)
-    limit = np.quantile(np.vstack(measures) @ weights, 1 - FLAGGED)
+    weights = 1 / (np.quantile(np.vstack(measures), 1 - FLAGGED / 2, axis=0) + 1e-6)
+    limit = np.quantile((np.vstack(measures) * weights).max(1), 1 - FLAGGED)
     # Centres made from more rows would be nearer to every text, so the last fold's are kept.
     return replace(others, weights=weights, limit=limit)

@@ -68,18 +68,18 @@ class Familiarity:
     limit: np.ndarray  # the distance that 5% of ordinary texts exceed
 
     def measures(self, features: np.ndarray) -> np.ndarray:
-        """To the nearest class: the log of the Mahalanobis distance, and the cosine distance."""
+        """To the nearest class: the Mahalanobis distance, and the cosine distance."""
         unit, directions = (
             v / np.linalg.norm(v, axis=1, keepdims=True)
             for v in (features, self.centres)
         )
         x, centres = unit @ self.whitening, self.centres @ self.whitening
         squared = (x**2).sum(1) + ((centres**2).sum(1) - 2 * x @ centres.T).min(1)
-        logs = np.log(np.maximum(squared, 1e-9)) / 2
-        return np.column_stack([logs, 1 - (unit @ directions.T).max(1)])
+        mahalanobis = np.sqrt(np.maximum(squared, 0))
+        return np.column_stack([mahalanobis, 1 - (unit @ directions.T).max(1)])
 
     def distances(self, features: np.ndarray) -> np.ndarray:
-        return np.asarray(self.measures(features) @ self.weights)
+        return np.asarray((self.measures(features) * self.weights).max(1))
 
     def save(self, folder: Path) -> None:
         np.savez(folder / "familiarity.npz", **vars(self))

@@ -17,7 +17,7 @@ from lg_cotrain.experiments.runs import Run
 from lg_cotrain.hardware import pick_device
 from lg_cotrain.methods import cotraining, dividemix, verifymatch, weights
 from lg_cotrain.methods.base import Answers, train
-from lg_cotrain.methods.consistency import ConsistencyStage
+from lg_cotrain.methods.consistency import Consistency, ConsistencyStage
 from lg_cotrain.methods.registry import METHODS
 from lg_cotrain.networks.model import read_model, write_model
 from lg_cotrain.storage import cache_folder
@@ -218,12 +218,12 @@ def test_a_run_killed_before_every_step_ends_the_same(name, dev, monkeypatch, tm
 def test_fine_tunes_the_encoder(name, preset, tiny_encoder):
     method = CLASSES[name].paper() if preset == "paper" else CLASSES[name]()
     method = shortened(method, epochs=1).on(encoder=tiny_encoder, max_length=8)
-    is_recipe = (name, preset) == ("lg_cotrain", "default")
+    top_third = name == "lg_cotrain" or isinstance(method, Consistency)
     model, _ = fit(method, practice(per_class=1, pool_size=4).data)
     # A bias has no weight decay, so only a gradient can have moved it.
     biases = [f"encoder.layer.{k}.output.dense.bias" for k in range(3)]
     before = model.backbone.pristine.get_parameter
-    fixed = 2 if is_recipe else 0
+    fixed = 2 if top_third and preset == "default" else 0
     for network in model.networks:
         kept = [
             torch.equal(network.encoder.get_parameter(b), before(b)) for b in biases

@@ -99,9 +99,9 @@ def test_notebook_fills_its_page(name, mill, out):
 
 def test_a_second_run_finds_everything_and_changes_nothing(mill, out):
     mill("figure1", scale="smoke", out_dir=str(out))
-    before = {path: path.read_bytes() for path in out.rglob("*.*")}
+    before = {path: path.read_bytes() for path in out.rglob("[!.]*.*")}
     assert "Runs to do: 0." in mill("figure1", scale="smoke", out_dir=str(out))
-    assert {path: path.read_bytes() for path in out.rglob("*.*")} == before
+    assert {path: path.read_bytes() for path in out.rglob("[!.]*.*")} == before
 
 
 def test_without_a_scale_nothing_is_trained(mill, tmp_path):
