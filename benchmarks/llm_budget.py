@@ -1,7 +1,7 @@
 """What a quarter of the LLM's calls costs: python benchmarks/llm_budget.py
 
 The LLM is a function that replays recorded labels, and the model is the default recipe on
-frozen e5-small. The quarter includes the calls for the gold rows.
+frozen e5-small, or the default encoder for pairs. The quarter includes the calls for the gold rows.
 """
 
 import warnings
@@ -21,6 +21,7 @@ CASES = [
     Case("phrasebank", 10),
     Case("banking77", 8),
     Case("semeval", 10),
+    Case("mrpc", 20),
 ]
 CASES += [Case(event, 5) for event in EVENTS]
 
@@ -30,8 +31,10 @@ def accuracies(case: Case, draw: int) -> dict[str, Any]:
     texts, labels = list(table["text"]), table["label"].where(table["is_gold"])
     said, quarter = table["llm_label"].fillna("none of these"), len(table) // 4
     replay: dict[str, str] = {}
+    is_pair = not isinstance(texts[0], str)
+    prompt = "{first}\n{second}" if is_pair else "{text}"
     labeler = Labeler(
-        replay.get, case.classes, prompt="{text}", max_requests=quarter, progress=False
+        replay.get, case.classes, prompt=prompt, max_requests=quarter, progress=False
     )
     replay |= zip(labeler.prompts(texts), said, strict=True)
     order = np.argsort(
@@ -41,7 +44,7 @@ def accuracies(case: Case, draw: int) -> dict[str, Any]:
     model = TextClassifier(
         llm=labeler,
         seed=draw,
-        encoder=E5_SMALL,
+        encoder=None if is_pair else E5_SMALL,
         frozen=True,
         classes=case.classes,
         progress=False,
