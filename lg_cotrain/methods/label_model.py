@@ -68,9 +68,12 @@ def fit_source_weights(
 # %% ../../nbs/api/methods/label_model.ipynb #ac1185f9
 def estimate_prior(logits: Floats, start: Floats) -> Floats:
     """The classes' shares among rows whose `logits` assume equal shares."""
-    prior = start
+    even = np.full(len(start), 1 / len(start))
+    posteriors = softmax(logits + offsets_for(logits, even), 1)
+    explained = posteriors.var(0).sum() / (even @ (1 - even))
+    prior, kept = start, np.interp(explained, [0, 0.25], [1, 0.1])
     for _ in range(30):
-        prior = 0.1 * start + 0.9 * softmax(logits + np.log(prior), 1).mean(0)
+        prior = kept * start + (1 - kept) * softmax(logits + np.log(prior), 1).mean(0)
     return prior
 
 

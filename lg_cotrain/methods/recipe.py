@@ -195,7 +195,7 @@ class GuidedCoTrain(Method):
     """The default recipe. Its `paper` and `reduced` forms are the published LG-CoTrain."""
 
     name = "lg_cotrain"
-    recorded_as, version = "default_recipe", 2
+    recorded_as, version = "default_recipe", 3
     uses_llm = zero_shot = True
 
     architecture: Architecture = Architecture(
