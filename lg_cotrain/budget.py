@@ -12,8 +12,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from .data.labels import encode_labels
-from .data.tasks import UNKNOWN, Row
+from .data.label_sets import codes_of
+from .data.tasks import Row
 from .methods.base import Answers, TrainingData
 from .methods.quick_model import QuickModel, candidates
 from .networks.backbone import Backbone
@@ -64,15 +64,11 @@ class Rounds:
         )
         quick = QuickModel(data, self.backbone)
         for size in filter(None, map(len, np.array_split(np.arange(budget), ROUNDS))):
-            said = dict(
-                zip(
-                    self.asked,
-                    encode_labels(so_far()["label"], given.classes),
-                    strict=True,
-                )
-            )
+            said = dict(zip(self.asked, so_far()["label"], strict=True))
             on_pool, on_gold = (
-                Answers(np.array([said.get(row, UNKNOWN) for row in rows], np.int64))
+                Answers(
+                    codes_of(map(said.get, rows), given.classes, given.task.multi_label)
+                )
                 for rows in (pool, gold.rows)
             )
             among = np.flatnonzero([row in waiting for row in pool])

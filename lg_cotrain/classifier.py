@@ -25,7 +25,15 @@ from .data.batching import spaced
 from .data.inputs import as_rows, cut_note, unreadable_note
 from .data.labels import encode_labels
 from .data.language import is_english
-from .data.tasks import UNKNOWN, Floats, Ints, Row
+from lg_cotrain.data.tasks import (
+    UNKNOWN,
+    Floats,
+    Ints,
+    Row,
+    agree,
+    indicators,
+    is_labelled,
+)
 from lg_cotrain.effort import (
     EFFORTS,
     MULTILINGUAL,
@@ -54,13 +62,14 @@ from .networks.model import Model, read_model, write_model
 from .networks.network import BERT, MINILM, ROBERTA
 from .networks.onnx import check_export, require_onnx, write_onnx
 from .retrieval import retriever_for
-from .runtime import Familiarity
+from .runtime import Familiarity, decide
 from .staging import current, staged
 from .storage import stored_json
 from lg_cotrain.validation import (
     Validated,
     aligned,
     ask,
+    coded,
     distinct,
     require_telling_names,
     validate,
@@ -84,8 +93,11 @@ def name_codes(codes: np.ndarray, classes: np.ndarray) -> np.ndarray:
 
 # %% ../nbs/api/classifier.ipynb #6c5a4b91
 def _doubts(validated: Validated, backbone: Backbone) -> Iterator[str]:
-    present = set(validated.examples.labels.tolist())
-    absent = [c for i, c in enumerate(validated.classes) if i not in present]
+    gold = validated.examples.labels[validated.gold]
+    counts = indicators(gold, validated.task.n_classes).sum(0)
+    absent = [
+        c for c, count in zip(validated.classes, counts, strict=True) if not count
+    ]
     if absent and len(validated.gold):
         yield f"No text is labelled {absent!r:.300}. Label a few of each class."
     if count := backbone.unreadable(validated.examples.rows):
@@ -109,8 +121,10 @@ ON_EXPORT = "Exported as one network, the model"
 def _export_agreement(model: Model, rows: list[Row]) -> Iterator[str]:
     if exported := stand_in(model):
         some = [rows[i] for i in spaced(len(rows), 256)]
-        ours, its = (m.probabilities(some).argmax(1) for m in (model, exported))
-        yield f"{ON_EXPORT} keeps {(ours == its).sum()} of {len(some)} training predictions."
+        ours, its = (
+            decide(m.probabilities(some), m.decision)[0] for m in (model, exported)
+        )
+        yield f"{ON_EXPORT} keeps {agree(ours, its).sum()} of {len(some)} training predictions."
 
 # %% ../nbs/api/classifier.ipynb #468f1d3e
 def _familiarity(
@@ -165,6 +179,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     augmenter: makes paraphrases for the methods that need them; by default word noise.
     checkpoint_dir: a folder from which an interrupted fit continues.
     effort: "quick", "standard" or "best"; by default "standard", or "best" on a GPU.
+    multi_label: a text has any number of the classes.
     """
 
     def __init__(
@@ -181,6 +196,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         checkpoint_dir: str | Path | None = None,
         progress: bool = True,
         effort: str | None = None,
+        multi_label: bool = False,
     ) -> None:
         self.method = method
         self.llm = llm
@@ -194,12 +210,19 @@ class TextClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.checkpoint_dir = checkpoint_dir
         self.progress = progress
         self.effort = effort
+        self.multi_label = multi_label
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = self.multi_label
+        return tags
 
     def _method(self, validated: Validated) -> Method:
         """The method, on encoders that suit the texts."""
         method = resolve_method(self.method, self.preset)
         by_default = isinstance(self.method, str) and self.preset == "default"
         method = method.on(windows=WINDOWS) if by_default else method
+        method = method.for_multi_label() if by_default and self.multi_label else method
         method = method.on(frozen=True) if self.frozen else method
         effort = self.effort or default_effort(pick_device(self.device))
         require_one_of("effort", effort, EFFORTS)
@@ -227,9 +250,14 @@ class TextClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         classes = (
             self.classes if isinstance(self.classes, Mapping) else validated.listed
         )
-        labels = name_codes(validated.examples.labels, class_array(validated.classes))
+        labels = validated.names(validated.examples.labels)
         retriever = retriever_for(
-            self.llm, validated.examples.rows, labels, classes, device=self.device
+            self.llm,
+            validated.examples.rows,
+            labels,
+            classes,
+            device=self.device,
+            multi_label=self.multi_label,
         )
         return Labeler(
             self.llm,
@@ -237,6 +265,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             device=self.device,
             progress=self.progress,
             retriever=retriever,
+            multi_label=self.multi_label,
         )
 
     def plan_for(self, validated: Validated, asked: list[Row]) -> Rounds | None:
@@ -250,10 +279,14 @@ class TextClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _checked(
         self, texts: Any, labels: Any, dev: tuple[Any, Any] | None, has_llm: bool
     ) -> tuple[Method, Validated]:
-        validated = validate(texts, labels, self.classes)
+        validated = validate(texts, labels, self.classes, self.multi_label)
         validated = validated if dev is None else with_dev(validated, dev)
         method = self._method(validated)
         method.check(validated.task, len(validated.gold), len(validated.pool))
+        if self.multi_label and self.preset == "paper":
+            raise InputError(
+                "The papers' settings are for one class per text: leave the preset out."
+            )
         if not (has_llm or len(validated.gold)):
             require_telling_names(validated.task, validated.descriptions)
         if not isinstance(self.seed, int | np.integer) or self.seed < 0:
@@ -288,7 +321,8 @@ class TextClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     ) -> Self:
         """Train. A label of None, NaN or "" marks an unlabelled text.
 
-        labels: may be left out altogether, if `classes` is set.
+        labels: may be left out altogether, if `classes` is set. With `multi_label`, a list of
+            classes per text, where [] is none of them, or an indicator matrix.
         llm_labels: one LLM label per text, or a `Labeler`'s table; `llm` is then unused.
         dev: (texts, labels) on which to stop early.
         chosen: per text, whether it was picked for labelling, as by `suggest`. Such rows are
@@ -371,27 +405,41 @@ class TextClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             )
         probabilities = np.full((len(rows), task.n_classes), np.nan)
         probabilities[filled] = self.model_.probabilities([rows[i] for i in filled])
-        return np.asarray(
-            probabilities / probabilities.sum(1, keepdims=True)
-        )  # in float64
+        if not task.multi_label:
+            probabilities /= probabilities.sum(1, keepdims=True)  # in float64
+        return probabilities
+
+    def decide(self, probabilities: Floats) -> tuple[Ints, Floats]:
+        """For `predict_proba`'s rows: class indices or indicators, and confidences."""
+        chosen, confidence = decide(probabilities, self.model_.decision)
+        chosen[np.isnan(confidence)] = UNKNOWN
+        return chosen, confidence
 
     def predict(self, texts: Any) -> np.ndarray:
-        """The likeliest class of each text; a blank text gets None."""
+        """Each text's class, or None if it is blank; if multi-label, an indicator matrix."""
         texts = as_rows(texts)
         probabilities = self.predict_proba(texts)
         if count := self.model_.backbone.count_cut(texts):
             warnings.warn(cut_note(count), stacklevel=2)
-        blank = np.isnan(probabilities[:, 0])
-        return name_codes(
-            np.where(blank, UNKNOWN, probabilities.argmax(1)), self.classes_
-        )
+        chosen, _ = self.decide(probabilities)
+        return chosen.clip(0) if chosen.ndim == 2 else name_codes(chosen, self.classes_)
+
+    def predict_labels(self, texts: Any) -> list[list[Any]]:
+        """The classes of each text, as a list."""
+        found = self.predict(texts)
+        if found.ndim == 1:
+            return [[] if name is None else [name] for name in found.tolist()]
+        return [self.classes_[row > 0].tolist() for row in found]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Accuracy on the rows that have both a text and a label."""
+        """Accuracy on the rows that have both a text and a label; a set must be wholly right."""
         probabilities, classes = self.predict_proba(X), self.classes_.tolist()
         size = len(probabilities)
-        truth = encode_labels(aligned(y, "labels", size), classes, len(classes))
-        scored = (truth != UNKNOWN) & ~np.isnan(probabilities[:, 0])
+        if self.model_.task.multi_label:
+            truth = coded(y, "labels", size, classes, multi_label=True)
+        else:
+            truth = encode_labels(aligned(y, "labels", size), classes, len(classes))
+        scored = is_labelled(truth) & ~np.isnan(probabilities[:, 0])
         if not scored.any():
             raise InputError(
                 "No row has both a text and a label, so none can be scored."
@@ -399,7 +447,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         weights = np.ones(size)
         if sample_weight is not None:
             weights[:] = aligned(sample_weight, "sample weights", size)
-        is_right = probabilities.argmax(1) == truth
+        is_right = agree(self.decide(probabilities)[0], truth)
         return float(np.average(is_right[scored], weights=weights[scored]))
 
     def save(self, folder: str | Path, overwrite: bool = False) -> None:
@@ -453,7 +501,10 @@ class TextClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             encode_labels(self.classes_, names, UNKNOWN), range(len(names))
         ):
             raise InputError(f"{path} and model.json belong to different models.")
-        design = self.model_.backbone.architecture
+        design, self.multi_label = (
+            self.model_.backbone.architecture,
+            self.model_.task.multi_label,
+        )
         self.encoder, self.frozen, self.device = design.encoder, design.frozen, device
         return self
 

@@ -15,7 +15,7 @@ import numpy as np
 
 from .data.inputs import as_rows, text_key
 from .data.language import is_english
-from .data.tasks import Row
+from .data.tasks import Row, indicators
 from .effort import encoders_for
 from .errors import InputError
 from .hardware import pick_device
@@ -36,8 +36,9 @@ class Nearest:
         shortlist: int = 0,
         classes: Iterable[Any] | None = None,
         device: str | None = None,
+        multi_label: bool = False,
     ) -> None:
-        self.given = given = validate(texts, labels, classes)
+        self.given = given = validate(texts, labels, classes, multi_label)
         if given.task.kind != "single":
             raise InputError("Nearest shots and shortlists serve single texts only.")
         if shots < 0 or shortlist < 0 or shortlist == 1:
@@ -73,19 +74,24 @@ class Nearest:
     ) -> Iterator[tuple[list[tuple[Row, Any]], list[Any] | None]]:
         given, classes = self.given, self.given.classes
         gold, copies = given.examples.take(given.gold), dict[Row, list[int]]()
-        owners = np.r_[gold.labels, np.arange(len(classes))]
+        owns = np.r_[indicators(gold.labels, len(classes)), np.eye(len(classes))] > 0
         for at, key in enumerate(given.keys(given.gold)):
             copies.setdefault(key, []).append(at)
         for row, vector in zip(rows, self.embed(as_rows(rows)), strict=True):
             order = np.argsort(-(self.known @ vector))
             order = order[~np.isin(order, copies.get(text_key(row), []))]
-            offered = list(dict.fromkeys(owners[order].tolist()))[
+            offered = np.argsort(owns[order].argmax(0), kind="stable")[
                 : self.shortlist or None
             ]
-            nearest = order[(order < len(gold)) & np.isin(owners[order], offered)][
-                : self.shots
-            ]
-            shots = [(gold.rows[i], classes[owners[i]]) for i in nearest[::-1]]
+            fits = owns[order][:, offered].any(1) | given.task.multi_label
+            nearest = order[(order < len(gold)) & fits][: self.shots][::-1]
+            shots = list(
+                zip(
+                    gold.take(nearest).rows,
+                    given.names(gold.labels[nearest]),
+                    strict=True,
+                )
+            )
             yield shots, [classes[k] for k in offered]
 
 # %% ../nbs/api/retrieval.ipynb #fb959741
@@ -100,6 +106,7 @@ def retriever_for(
     nearest: int = 0,
     shortlist: int | None = None,
     device: str | None = None,
+    multi_label: bool = False,
 ) -> Nearest | None:
     """What the options ask for; a `shortlist` of None is the default, and 0 is none."""
     if shortlist is None:
@@ -108,9 +115,9 @@ def retriever_for(
             and len(classes) > MANY_CLASSES
             and len(texts[0]) == 1
         )
-        shortlist = SHORTLIST if suits else 0
+        shortlist = SHORTLIST * (1 + multi_label) if suits else 0
     return (
-        Nearest(texts, labels, nearest, shortlist, classes, device)
+        Nearest(texts, labels, nearest, shortlist, classes, device, multi_label)
         if nearest or shortlist
         else None
     )

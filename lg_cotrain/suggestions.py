@@ -14,10 +14,12 @@ import numpy as np
 import pandas as pd
 
 from .classifier import TextClassifier
+from .data.indicators import from_matrix
 from .data.inputs import as_rows, text_key
-from .data.labels import encode_labels, find_classes
+from .data.label_sets import codes_of, find_set_classes, names_of
+from .data.labels import find_classes
 from .data.language import is_english
-from .data.tasks import UNKNOWN, Row, kind_of
+from .data.tasks import UNKNOWN, Row, indicators, is_labelled, kind_of
 from .effort import WINDOWS, default_effort, encoders_for
 from .errors import InputError
 from .hardware import pick_device
@@ -27,14 +29,16 @@ from .methods.quick_model import QuickModel, candidates
 from .methods.selection import choose
 from .networks.backbone import Backbone
 from .networks.network import Architecture
+from .runtime import decide
+from .thresholds import best_f1_rule
 from .validation import aligned, validate
 
 # %% ../nbs/api/suggestions.ipynb #ab8da80d
-def _unlabelled(rows: list[Row], labels: list[Any], classes: list[Any]) -> list[int]:
+def _unlabelled(rows: list[Row], has_label: np.ndarray) -> list[int]:
     """The first position of each text that has a label nowhere."""
-    codes, first = encode_labels(labels, classes), dict[Row, int]()
+    first = dict[Row, int]()
     keys = list(map(text_key, rows))
-    done = {key for key, code in zip(keys, codes, strict=True) if code != UNKNOWN}
+    done = {key for key, has in zip(keys, has_label, strict=True) if has}
     for at, key in enumerate(keys):
         if any(key) and key not in done:
             first.setdefault(key, at)
@@ -54,6 +58,7 @@ def suggest(
     effort: str | None = None,
     seed: int = 0,
     device: str | None = None,
+    multi_label: bool = False,
 ) -> pd.DataFrame:
     """The `n` unlabelled texts most worth labelling, indexed by position.
 
@@ -63,20 +68,31 @@ def suggest(
     if not isinstance(n, int | np.integer) or not 0 < n <= MOST:
         raise InputError(f"Ask for 1 to {MOST:,} rows, not {n!r}.")
     rows = as_rows(texts)
-    labels = (
-        [None] * len(rows) if labels is None else aligned(labels, "labels", len(rows))
-    )
-    names = find_classes(labels, classes)
-    if not (free := _unlabelled(rows, labels, names)):
-        raise InputError("Every text has a label, so there is none to suggest.")
-    at = [free[i] for i in candidates(len(free), n, seed)]
-    pool, probabilities = [rows[i] for i in at], None
     if model is not None:
         model = (
             model
             if isinstance(model, TextClassifier)
             else TextClassifier.load(model, device)
         )
+        if multi_label and not model.multi_label:
+            raise InputError(
+                "That model gives one class per text, and is not multi-label."
+            )
+        multi_label = model.multi_label
+    if multi_label and labels is not None:
+        labels, classes = from_matrix(labels, classes)
+    labels = (
+        [None] * len(rows) if labels is None else aligned(labels, "labels", len(rows))
+    )
+    names = (find_set_classes if multi_label else find_classes)(labels, classes)
+    codes = (
+        codes_of(labels, names, multi_label) if names else np.full(len(rows), UNKNOWN)
+    )
+    if not (free := _unlabelled(rows, is_labelled(codes))):
+        raise InputError("Every text has a label, so there is none to suggest.")
+    at = [free[i] for i in candidates(len(free), n, seed)]
+    pool, probabilities = [rows[i] for i in at], None
+    if model is not None:
         model.predict_proba(pool[:1])  # refuses rows of another shape
         names = model.classes_.tolist()
         probabilities, features = model.model_.outputs(pool)
@@ -87,8 +103,10 @@ def suggest(
             effort or default_effort(place), kind_of(pool[0]), is_english(pool)
         )[0]
         backbone = Backbone(Architecture(encoder, windows=WINDOWS), place)
-        given = validate(rows, labels, classes) if len(names) > 1 else None
-        if given and (len(given.gold) or given.task.kind == "single"):
+        given = validate(rows, labels, classes, multi_label) if len(names) > 1 else None
+        if given and (
+            len(given.gold) or (given.task.kind == "single" and not multi_label)
+        ):
             gold, names = given.examples.take(given.gold), given.classes
             quick = QuickModel(
                 TrainingData(given.task, gold, pool, descriptions=given.descriptions),
@@ -97,10 +115,12 @@ def suggest(
             embeddings, probabilities = quick.embeddings, quick.probabilities()
         else:
             embeddings = normalise_embeddings(backbone.vectors(pool))
-    codes = encode_labels(labels, names, UNKNOWN)
-    counts = np.bincount(codes[codes != UNKNOWN], minlength=len(names))
+    codes = codes_of(labels, names, multi_label and bool(names), UNKNOWN)
+    counts = indicators(codes, len(names)).sum(0).astype(np.int64)
     informed = model is not None or np.count_nonzero(counts) > 1
-    reasons = choose(embeddings, probabilities if informed else None, counts, n, seed)
+    reasons = choose(
+        embeddings, probabilities if informed else None, counts, n, seed, multi_label
+    )
     picked = list(reasons)
     table = pd.DataFrame(
         {
@@ -110,6 +130,13 @@ def suggest(
         [at[i] for i in picked],
     )
     if probabilities is not None:
-        table.insert(1, "guess", [names[k] for k in probabilities[picked].argmax(1)])
+        rule = (
+            model.model_.decision
+            if model
+            else multi_label and best_f1_rule(probabilities)
+        )
+        table.insert(
+            1, "guess", names_of(decide(probabilities[picked], rule or None)[0], names)
+        )
     table.attrs["classes"] = names
     return table

@@ -15,15 +15,22 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from .indicators import class_columns, require_alike, ticked
 from .inputs import is_blank, text_key, valid_unicode
+from lg_cotrain.data.label_sets import (
+    NONE,
+    codes_of,
+    find_set_classes,
+    names_of,
+    parts_of,
+)
 from lg_cotrain.data.labels import (
-    encode_labels,
     find_classes,
     is_error_cell,
     label_in,
     label_key,
 )
-from .tasks import UNKNOWN, Row
+from .tasks import Ints, Row
 from ..errors import InputError
 from lg_cotrain.io.columns import (
     Columns,
@@ -82,7 +89,10 @@ def _llm_labels(header: list[str], rows: list[Cells], at: int) -> list[Any]:
 # %% ../../nbs/api/data/corpus.ipynb #640620e3
 @dataclass(frozen=True)
 class Corpus:
-    """The rows of a table that have a text; None in `labels` means unlabelled."""
+    """The rows of a table that have a text; None in `labels` means unlabelled.
+
+    A multi-label row's label is its classes joined by |, or "(none)".
+    """
 
     texts: list[Row]
     labels: list[Any]
@@ -113,6 +123,10 @@ class Corpus:
     def labelled(self) -> "Corpus":
         return self.where([label is not None for label in self.labels])
 
+    def codes(self, labels: Iterable[Any], outside: int | None = None) -> Ints:
+        """Any `labels` in terms of this corpus's classes."""
+        return codes_of(labels, self.classes, self.columns.multi_label, outside)
+
     def is_chosen(self) -> list[bool]:
         return [
             bool(self.chosen) and text_key(row) in self.chosen for row in self.texts
@@ -128,17 +142,24 @@ class Corpus:
     def records(self) -> Iterator[dict[str, Any]]:
         """Each row as read; a pair's text is a list of two."""
         for row, label in zip(self.texts, self.labels, strict=True):
+            if self.columns.multi_label and label is not None:
+                label = parts_of(label, multi_label=True)
             yield {"text": row[0] if len(row) == 1 else list(row), "label": label}
 
     def summary(self) -> dict[str, Any]:
         """The counts that `lg-cotrain inspect` prints."""
-        counts = Counter(self.labels)
+        counts = Counter(
+            str(c)
+            for label in self.labels
+            for c in parts_of(label, self.columns.multi_label)
+        )
+        unlabelled = self.labels.count(None)
         return {
             "rows": len(self.texts),
-            "labelled": len(self.texts) - counts[None],
-            "unlabelled": counts[None],
+            "labelled": len(self.texts) - unlabelled,
+            "unlabelled": unlabelled,
             "skipped": self.skipped,
-            "classes": {str(name): counts[name] for name in self.classes},
+            "classes": {str(name): counts[str(name)] for name in self.classes},
         }
 
 # %% ../../nbs/api/data/corpus.ipynb #8c42da62
@@ -176,24 +197,35 @@ def _conflicts(corpus: Corpus) -> list[tuple[int, int]]:
 
 
 def _notes(
-    path: Path, table: Table, corpus: Corpus, cells: list[Any]
+    path: Path, table: Table, corpus: Corpus, cells: list[Any], ticks: list[str]
 ) -> tuple[str, ...]:
     """What the user should know about how the file was read."""
-    label = corpus.columns.label
-    notes = [
-        f"{path.name} ({table.source}): text in "
-        f"{' and '.join(map(repr, corpus.columns.text))}, "
-        + (f"labels in {label!r}." if label else f"no labels. {listing(table.header)}")
-    ]
+    label, multi_label = corpus.columns.label, corpus.columns.multi_label
+    where = f"labels in {label!r}." if label else f"no labels. {listing(table.header)}"
+    if ticks and multi_label:
+        where = f"a class in each of {ticks!r:.600}."
+    elif ticks:
+        where += (
+            f" If {ticks[0]!r}, {ticks[1]!r} and so on are classes, add --multi-label."
+        )
+    text = " and ".join(map(repr, corpus.columns.text))
+    notes = [f"{path.name} ({table.source}): text in {text}, {where}"]
+    if multi_label and (count := corpus.labels.count(NONE)):
+        notes.append(f"{path.name}: rows labelled with none of the classes: {count:,}.")
     if corpus.skipped:
         notes.append(
             f"{path.name}: rows skipped for having no text: {corpus.skipped:,}."
         )
     unlabelled = (c for c, x in zip(cells, corpus.labels, strict=True) if x is None)
-    marks = Counter(str(c).strip() for c in unlabelled if c and not is_blank(c))
+    marks = Counter(
+        str(c).strip() for c in unlabelled if (c or multi_label) and not is_blank(c)
+    )
     if marks:
         counts = ", ".join(f"{mark} ({count:,})" for mark, count in marks.most_common())
-        notes.append(f"{path.name}: label cells read as unlabelled: {counts}.")
+        remedy = " For none of the classes, write none." * (
+            multi_label and "[]" in marks
+        )
+        notes.append(f"{path.name}: label cells read as unlabelled: {counts}.{remedy}")
     na_like = [
         c for c in corpus.classes if label_key(c) in ("na", "n/a", "nan", "null")
     ]
@@ -211,6 +243,46 @@ def _notes(
     return tuple(notes)
 
 # %% ../../nbs/api/data/corpus.ipynb #7da55bc4
+def _ticks(
+    table: Table,
+    rows: list[Cells],
+    columns: Columns,
+    used: list[int],
+    label_at: int | None,
+    classes: Any,
+) -> list[int]:
+    """The positions of the columns of 0 and 1 that hold the labels, if any do."""
+    if columns.label or (label_at is not None and not columns.multi_label):
+        return []
+    found = class_columns(table.header, rows, set(used) - {label_at}, classes)
+    if label_at is not None and label_at not in found:
+        return []
+    if found and classes is not None and not columns.multi_label:
+        raise InputError(
+            "The classes have a column each. If that is multi-label data, add --multi-label."
+        )
+    return found
+
+
+def _label_cells(
+    table: Table,
+    rows: list[Cells],
+    numbers: list[int],
+    ticks: list[int],
+    is_guess: bool,
+) -> list[Any]:
+    names, cells = (
+        [table.header[at] for at in ticks],
+        [[row[at] for at in ticks] for row in rows],
+    )
+    if is_guess:
+        require_alike(names, cells)
+    found = (
+        ticked(row, names, f"Row {n}") for row, n in zip(cells, numbers, strict=True)
+    )
+    return [NONE if each == [] else each for each in found]
+
+# %% ../../nbs/api/data/corpus.ipynb #f29d1917
 def read_corpus(
     path: str | Path,
     columns: Columns | None = None,
@@ -231,11 +303,27 @@ def read_corpus(
             raise InputError("One column cannot have two roles: name different ones.")
         numbers, texts, rows, skipped = _usable_rows(table, text_at)
         given = [None if label_at is None else row[label_at] for row in rows]
-        found = typed_classes(find_classes(given, classes), sort=classes is None)
-        codes = encode_labels(given, found)
+        ticks, cells = _ticks(table, rows, columns, used, label_at, classes), given
+        ticked_names = [table.header[at] for at in ticks]
+        if ticks and columns.multi_label:
+            cells, label_at = (
+                _label_cells(table, rows, numbers, ticks, classes is None),
+                None,
+            )
+            given, classes = (
+                [None] * len(rows),
+                ticked_names if classes is None else classes,
+            )
+        elif (
+            columns.multi_label
+        ):  # doccano gives a row that nobody has read an empty list
+            cells = [None if label_in(cell) is None else cell for cell in given]
+        find = find_set_classes if columns.multi_label else find_classes
+        found = typed_classes(find(cells, classes), sort=classes is None)
+        codes = codes_of(cells, found, columns.multi_label and bool(found))
     corpus = Corpus(
         texts=texts,
-        labels=[None if code == UNKNOWN else found[code] for code in codes],
+        labels=names_of(codes, found),
         llm_labels=None if llm_at is None else _llm_labels(table.header, rows, llm_at),
         numbers=numbers,
         classes=found,
@@ -246,4 +334,4 @@ def read_corpus(
         ),
         skipped=skipped,
     )
-    return replace(corpus, notes=_notes(path, table, corpus, given))
+    return replace(corpus, notes=_notes(path, table, corpus, given, ticked_names))

@@ -15,8 +15,14 @@ from typing import Any
 
 from .corpus import Corpus, read_corpus, typed_classes
 from .inputs import fold, text_key
-from .labels import encode_labels, find_classes, label_in, label_key
-from .tasks import UNKNOWN, Row
+from lg_cotrain.data.label_sets import (
+    codes_of,
+    names_of,
+    parts_of,
+    split_labels,
+)
+from .labels import find_classes, label_in, label_key
+from .tasks import Row
 from ..errors import InputError
 from ..io.columns import Columns, label_position
 from ..io.tables import naming, open_table
@@ -44,10 +50,16 @@ def _answers(
         theirs = Columns(own.text, own.label if fold(own.label) in header else None)
     elif {"label", *TEXT_COLUMNS[:width]} <= set(header):
         theirs = Columns(TEXT_COLUMNS[:width], "label")
+    theirs = replace(theirs, multi_label=own.multi_label)
     with naming(path):
         at = label_position(table.header, theirs)
     if declared is None and at is not None:  # they are checked once they are merged
-        found = (label_in(row[header[at]]) for row in cells.values())
+        found = [label_in(row[header[at]]) for row in cells.values()]
+        if own.multi_label:
+            known = set(map(label_key, corpus.classes))
+            with naming(path):
+                sets = split_labels([x for x in found if label_key(x) not in known])
+            found = [name for each in sets for name in each or ()]
         names = {label_key(x): x for x in [*found, *corpus.classes] if x is not None}
         declared = list(names.values()) or None
     sheet = read_corpus(path, theirs, declared).labelled()
@@ -77,6 +89,10 @@ def shown(row: Row) -> Row:
     return tuple(part[:LONGEST] for part in row)
 
 # %% ../../nbs/api/data/sheets.ipynb #8599a990
+def _key(label: Any, corpus: Corpus) -> set[str]:
+    return set(map(label_key, parts_of(label, corpus.columns.multi_label)))
+
+
 def with_sheets(
     corpus: Corpus, paths: Sequence[Path], declared: Iterable[Any] | None = None
 ) -> Corpus:
@@ -110,7 +126,7 @@ def with_sheets(
             else:
                 counts[
                     "corrections"
-                    if label_key(now[key]) != label_key(label)
+                    if _key(now[key], corpus) != _key(label, corpus)
                     else "labels known already"
                 ] += 1
             now[key] = label
@@ -123,17 +139,18 @@ def with_sheets(
         now[k] if k in answered else x
         for k, x in zip([*keys, *map(text_key, added)], own, strict=True)
     ]
-    classes = corpus.classes
+    classes, multi_label = corpus.classes, corpus.columns.multi_label
+    names = [name for label in labels for name in parts_of(label, multi_label)]
     if declared is None:  # the file's own spelling comes first
-        used = {label_key(label) for label in labels}
-        first = [name for name in classes if label_key(name) in used]
-        spelt = {label_key(name): name for name in first}
+        used = set(map(label_key, names))
+        spelt = {label_key(name): name for name in classes if label_key(name) in used}
+        respelt = [spelt.get(label_key(name), name) for name in names]
         classes = typed_classes(
-            find_classes([spelt.get(label_key(x), x) for x in labels]), sort=True
+            find_classes(respelt, check_several=not multi_label), sort=True
         )
     known = set(map(label_key, corpus.classes))
     if known and (
-        new := Counter(x for x in labels if x is not None and label_key(x) not in known)
+        new := Counter(name for name in names if label_key(name) not in known)
     ):
         listed = ", ".join(f"{name!r} ({count:,})" for name, count in new.items())
         notes.append(
@@ -143,9 +160,7 @@ def with_sheets(
     return replace(
         corpus,
         texts=corpus.texts + added,
-        labels=[
-            None if k == UNKNOWN else classes[k] for k in encode_labels(labels, classes)
-        ],
+        labels=names_of(codes_of(labels, classes, multi_label), classes),
         llm_labels=corpus.llm_labels and corpus.llm_labels + [None] * len(added),
         numbers=corpus.numbers + [0] * len(added),
         classes=classes,

@@ -49,6 +49,7 @@ class Columns:
     llm_label: str | None = None
     sheet: str | None = None
     usual_text: Sequence[str] = ()  # names to try before the familiar ones
+    multi_label: bool = False  # a row has any number of the classes
 
 # %% ../../nbs/api/io/columns.ipynb #7888c28a
 TOP_ROWS = 50

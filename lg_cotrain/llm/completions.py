@@ -12,6 +12,7 @@ from typing import Any
 
 from ..data.labels import label_key
 from .logprobs import WrittenToken, scores_from_steps, steps_of_reply
+from .multi_prompts import MultiPrompt
 from .prompts import Job
 from .replies import THOUGHT, Reply, parse_answer, without_thinking
 
@@ -33,7 +34,7 @@ def _opening_answer(words: str, answers: tuple[str, ...]) -> str:
 
 def _scores(choice: Any, words: str, job: Job) -> tuple[float, ...] | None:
     given = parse_answer(words, job.prompt.answers)
-    if given is None or job.mode != "score":
+    if given is None or job.mode != "score" or isinstance(job.prompt, MultiPrompt):
         return None
     with suppress(LookupError, TypeError, OverflowError):  # the words are answer enough
         steps = [
@@ -69,7 +70,8 @@ def read_completion(completion: Any, job: Job) -> Reply:
     words = without_thinking(content).strip()
     if ending in ("length", "model_length"):
         if not THOUGHT.search(content):
-            words = _opening_answer(words, job.prompt.answers)
+            is_list = isinstance(job.prompt, MultiPrompt)  # whose rest would be lost
+            words = "" if is_list else _opening_answer(words, job.prompt.answers)
         if not words:
             return OUT_OF_TOKENS
     if not words:

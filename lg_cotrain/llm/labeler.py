@@ -21,13 +21,15 @@ from sklearn.base import BaseEstimator
 from tqdm.auto import tqdm
 
 from ..data.inputs import as_rows, text_key
-from ..data.labels import encode_labels, find_classes, label_key
+from ..data.label_sets import codes_of, find_set_classes, joined
+from ..data.labels import find_classes, label_key
 from ..data.tasks import UNKNOWN, Floats, Ints, Row, kind_of
 from ..errors import InputError, require_one_of
 from .asking import FunctionModel
 from .cache import LabelCache, file_for_revision
 from .endpoint import Endpoint
-from .prompts import Job, Prompt, class_prompt
+from .multi_prompts import MultiPrompt, multi_prompt
+from .prompts import Job, Prompt, Shot, class_prompt
 from .replies import Replies, Reply, parse_answer
 from .server import EndpointModel
 from ..storage import cache_folder, digest, model_identity, revision_of
@@ -84,16 +86,18 @@ def _scores(reply: Reply | None, job: Job) -> tuple[float, ...] | None:
     return reply.scores if agree else None
 
 
-def _outcome(reply: Reply | None, job: Job) -> tuple[int, str, str]:
-    """A reply's class index, status and words."""
+def _outcome(reply: Reply | None, job: Job) -> tuple[Any, str, str]:
+    """A reply's class index or indices, status and words."""
     if reply is None:
         return UNKNOWN, "capped", ""
     if reply.error is not None:
         return UNKNOWN, "error", reply.error
     if scores := _scores(reply, job):
-        best = scores.index(max(scores))
-        return best, "ok", reply.answer or job.prompt.answers[best]
-    found = parse_answer(reply.answer, job.prompt.answers)
+        best: Any = scores.index(max(scores))
+        if isinstance(job.prompt, MultiPrompt):
+            best = tuple(k for k, score in enumerate(scores) if score >= 0.5)
+        return best, "ok", reply.answer or job.prompt.spelt(best)
+    found = job.prompt.read(reply.answer)
     if found is None:
         return UNKNOWN, "abstained", reply.answer
     return found, "ok", reply.answer
@@ -109,7 +113,14 @@ def _table(
         outcomes.append(_outcome(reply, job) if any(row) else (UNKNOWN, "blank", ""))
         scores[i] = _scores(reply, job) or np.nan
     table = pd.DataFrame(outcomes, columns=["label", "status", "answer"])
-    labels = [None if k == UNKNOWN else classes[k] for k in table["label"]]
+    labels = [
+        None
+        if k == UNKNOWN
+        else joined(k, classes)
+        if isinstance(k, tuple)
+        else classes[k]
+        for k, _, _ in outcomes
+    ]
     table["label"] = pd.Series(labels, dtype=object)
     return table.join(pd.DataFrame(scores, columns=[f"score_{c}" for c in classes]))
 
@@ -137,28 +148,50 @@ def _warn_of_gaps(table: pd.DataFrame) -> None:
         warnings.warn(f"{problem}.", stacklevel=3)
 
 # %% ../../nbs/api/llm/labeler.ipynb #dbe94efd
+def _our_prompt(labeler: "Labeler", classes: Iterable[Any], row: Row) -> Prompt:
+    return (multi_prompt if labeler.multi_label else class_prompt)(
+        classes, kind_of(row)
+    )
+
+
+def _indices(labeler: "Labeler", labels: list[Any], classes: list[Any]) -> list[Any]:
+    """Each label as a class index or a tuple of them, or UNKNOWN."""
+    codes = codes_of(labels, classes, labeler.multi_label)
+    if not labeler.multi_label:
+        return list(codes.tolist())
+    return [
+        UNKNOWN if row[0] < 0 else tuple(np.flatnonzero(row).tolist()) for row in codes
+    ]
+
+
 def _job(labeler: "Labeler", row: Row) -> Job:
     require_one_of("mode", labeler.mode, ["score", "generate"])
     if labeler.max_text_tokens < 1 or (labeler.max_requests or 0) < 0:
         raise InputError("max_text_tokens must be above 0, and max_requests 0 or more.")
-    classes = find_classes([], labeler.classes)
+    classes = (find_set_classes if labeler.multi_label else find_classes)(
+        [], labeler.classes
+    )
     if len(classes) < 2:
         raise InputError(f"An LLM needs two or more classes to choose from: {classes}")
     prompt = labeler.prompt
     if not isinstance(prompt, Prompt):
-        ours = class_prompt(labeler.classes, kind_of(row))
-        prompt = ours if prompt is None else Prompt(prompt, ours.answers)
+        ours = _our_prompt(labeler, labeler.classes, row)
+        prompt = ours if prompt is None else type(ours)(prompt, ours.answers)
+    if labeler.multi_label and not isinstance(prompt, MultiPrompt):
+        prompt = MultiPrompt(**asdict(prompt))
+    # Without a question for each class, a list has to be written out.
+    mode = "generate" if getattr(prompt, "yes_or_no", None) == () else labeler.mode
     if any(isinstance(shot, str) or len(shot) != 2 for shot in labeler.shots):
         raise InputError("Each shot must be a pair: (text, class).")
     texts = as_rows([text for text, _ in labeler.shots])
-    codes = encode_labels([label for _, label in labeler.shots], classes).tolist()
+    codes = _indices(labeler, [label for _, label in labeler.shots], classes)
     if UNKNOWN in codes or not all(map(any, texts)):
         raise InputError("Each shot needs both a text and a class.")
     if any(row):
         prompt.check(row, len(classes))
         as_rows([row, *texts])  # refuses shots of another shape
     shots = tuple(zip(texts, codes, strict=True))
-    return Job(prompt, shots, labeler.mode, labeler.max_text_tokens, labeler.both_ends)
+    return Job(prompt, shots, mode, labeler.max_text_tokens, labeler.both_ends)
 
 # %% ../../nbs/api/llm/labeler.ipynb #cb0b326d
 class Retriever(Protocol):
@@ -189,10 +222,18 @@ def _own_jobs(labeler: "Labeler", job: Job, rows: list[Row]) -> dict[Row, Job]:
         kept = sorted(code[label_key(name)] for name in offered or classes)
         prompt = replace(job.prompt, answers=tuple(job.prompt.answers[k] for k in kept))
         if labeler.prompt is None:  # whose descriptions are of the offered classes only
-            prompt = class_prompt({classes[k]: words[k] for k in kept}, kind_of(row))
-        solved = [*job.shots, *((text, code[label_key(name)]) for text, name in shots)]
-        own = tuple((text, kept.index(k)) for text, k in solved if k in kept)
-        jobs[row] = replace(job, prompt=prompt, shots=own)
+            prompt = _our_prompt(labeler, {classes[k]: words[k] for k in kept}, row)
+        indices = (
+            _indices(labeler, [label for _, label in shots], classes) if shots else []
+        )
+        solved = [*job.shots, *zip((text for text, _ in shots), indices, strict=True)]
+        own: list[Shot] = [(text, kept.index(k)) for text, k in solved if k in kept]
+        if labeler.multi_label:
+            own = [
+                (text, tuple(kept.index(k) for k in ks if k in kept))
+                for text, ks in solved
+            ]
+        jobs[row] = replace(job, prompt=prompt, shots=tuple(own))
     return jobs
 
 # %% ../../nbs/api/llm/labeler.ipynb #d8f06583
@@ -208,6 +249,7 @@ class Labeler(BaseEstimator):  # type: ignore[misc]
     cache: True for the default folder, a folder of your own, or False.
     max_requests: the most texts that one call of `label` may ask about.
     retriever: a `Nearest`, to give each text its own shots and a shortlist of classes.
+    multi_label: ask for all the classes that apply. `label` joins them by |, or says "(none)".
     """
 
     def __init__(
@@ -225,6 +267,7 @@ class Labeler(BaseEstimator):  # type: ignore[misc]
         device: str | None = None,
         progress: bool = True,
         retriever: Retriever | None = None,
+        multi_label: bool = False,
     ) -> None:
         self.llm = llm
         self.classes = classes
@@ -238,6 +281,7 @@ class Labeler(BaseEstimator):  # type: ignore[misc]
         self.device = device
         self.progress = progress
         self.retriever = retriever
+        self.multi_label = multi_label
 
     def label(self, texts: Iterable[Any], plan: Plan | None = None) -> pd.DataFrame:
         """One row per text, in order: label, status, answer and a score per class.
@@ -280,7 +324,7 @@ class Labeler(BaseEstimator):  # type: ignore[misc]
         """Class indices, UNKNOWN where there is no label, and the scores if any."""
         classes = find_classes([], self.classes)
         scores = table[[f"score_{name}" for name in classes]].to_numpy(float, copy=True)
-        labels = encode_labels(table["label"], classes)
+        labels = codes_of(table["label"], classes, self.multi_label)
         return labels, None if np.isnan(scores).all() else scores
 
     @property

@@ -16,12 +16,13 @@ from typing import Any
 import numpy as np
 
 from ..data.inputs import as_list, as_rows, text_key
-from ..data.labels import encode_labels, find_classes
-from ..data.tasks import UNKNOWN, Row
+from ..data.label_sets import codes_of, names_of
+from ..data.labels import find_classes
+from ..data.tasks import Row
 from ..errors import InputError
 from .asking import CHARACTERS_PER_TOKEN
 from .labeler import Labeler
-from ..metrics import wilson_interval
+from ..metrics import score, wilson_interval
 
 # %% ../../nbs/api/llm/pilot.ipynb #6a83cb17
 @dataclass(frozen=True)
@@ -40,6 +41,7 @@ class Pilot:
     tokens: int
     seconds: float | None  # None if there was no fresh request to time
     notes: tuple[str, ...] = ()
+    micro_f1: float | None = None  # on the gold rows, if multi-label
 
     @property
     def accuracy(self) -> float | None:
@@ -57,6 +59,10 @@ class Pilot:
                 f"Accuracy: {self.accuracy:.0%} on {self.n_gold:,} gold rows "
                 f"(95% interval {low:.0%} to {high:.0%})."
             ]
+        if self.micro_f1 is not None:
+            lines.append(
+                f"That counts whole sets of classes. Micro-F1 is {self.micro_f1:.0%}."
+            )
         if self.n_unusable:
             lines.append(
                 f"No usable label for {self.n_unusable} of {self.n_tried} texts."
@@ -76,8 +82,8 @@ class Pilot:
         return f"Texts go to {self.destination}.\nPrompt:\n{prompt}\n{self.summary()}"
 
 # %% ../../nbs/api/llm/pilot.ipynb #608cc8cd
-def collapse(given: Sequence[int], gold: Sequence[int], n_classes: int) -> int | None:
-    usable = [k for k in given if k != UNKNOWN]
+def collapse(given: Sequence[Any], gold: Sequence[Any], n_classes: int) -> Any:
+    usable = [label for label in given if label is not None]
     if len(usable) < 8:
         return None
     ((favourite, count),) = Counter(usable).most_common(1)
@@ -98,15 +104,15 @@ def _sample(rows: list[Row], size: int) -> list[Row]:
 
 def _gold(
     labeler: Labeler, texts: Iterable[Any], labels: Iterable[Any]
-) -> dict[Row, int]:
-    rows = as_rows(texts)
-    codes = encode_labels(as_list(labels, "labels"), find_classes([], labeler.classes))
+) -> dict[Row, Any]:
+    rows, classes = as_rows(texts), find_classes([], labeler.classes)
+    codes = codes_of(as_list(labels, "labels"), classes, labeler.multi_label)
     if len(rows) != len(codes):
         raise InputError(f"There are {len(rows)} gold texts but {len(codes)} labels.")
     shown = labeler.shown
-    pairs = zip(rows, codes.tolist(), strict=True)
+    pairs = zip(rows, names_of(codes, classes), strict=True)
     return {
-        r: k for r, k in pairs if any(r) and k != UNKNOWN and text_key(r) not in shown
+        r: k for r, k in pairs if any(r) and k is not None and text_key(r) not in shown
     }
 
 # %% ../../nbs/api/llm/pilot.ipynb #89e70335
@@ -126,20 +132,30 @@ def pilot(
     pool_texts: Iterable[Any],
 ) -> Pilot:
     """Try `labeler` on up to 200 gold rows and 16 of the pool."""
-    gold, classes = _gold(labeler, gold_texts, gold_labels), list(labeler.classes)
+    gold, classes = (
+        _gold(labeler, gold_texts, gold_labels),
+        find_classes([], labeler.classes),
+    )
     pool = [row for row in dict.fromkeys(as_rows(pool_texts)) if any(row)]
     tried = _sample(list(gold), MAX_GOLD) + _sample(pool, POOL_SAMPLE)
     if not tried:
         raise InputError("There is no text to try the LLM on.")
     tried, prompt = list(dict.fromkeys(tried)), labeler.preview(tried[0])
     table = labeler.label(tried)
-    answered = zip(tried, labeler.to_arrays(table)[0], table["status"], strict=True)
-    given = {row: int(k) for row, k, status in answered if status != "capped"}
+    answered = zip(tried, table["label"], table["status"], strict=True)
+    given = {row: label for row, label, status in answered if status != "capped"}
     failed = set(compress(tried, table["status"] == "error"))  # no fault of the LLM's
     marked = [row for row in given if row in gold and row not in failed]
     truth = [gold[row] for row in marked]
     judged = marked if len(marked) >= 8 else given
     favourite = collapse([given[row] for row in judged], truth, len(classes))
+    micro_f1 = None
+    if labeler.multi_label and marked:
+        both = (
+            codes_of(each, classes, True)
+            for each in (truth, [given[r] for r in marked])
+        )
+        micro_f1 = score(*both)["micro_f1"]
     (requests, tokens), asked = still_to_ask(labeler, pool), table.attrs["asked"]
     return Pilot(
         prompt=prompt,
@@ -147,11 +163,12 @@ def pilot(
         n_gold=len(marked),
         n_right=sum(given[row] == gold[row] for row in marked),
         n_tried=len(given),
-        n_unusable=list(given.values()).count(UNKNOWN),
-        collapsed_onto=None if favourite is None else classes[favourite],
+        n_unusable=list(given.values()).count(None),
+        collapsed_onto=favourite,
         asked=asked,
         requests=requests,
         tokens=tokens,
         seconds=table.attrs["seconds"] / asked * requests if asked else None,
         notes=tuple(table.attrs["notes"]),
+        micro_f1=micro_f1,
     )

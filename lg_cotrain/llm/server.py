@@ -19,6 +19,7 @@ from .asking import RowByRow
 from .completions import OUT_OF_TOKENS, read_completion
 from .endpoint import Endpoint, connect, key_for, names_a_wait
 from .limits import ContextWindow, Pace
+from .multi_prompts import MultiPrompt
 from .prompts import Job
 from .replies import Replies, Reply
 
@@ -105,10 +106,12 @@ class EndpointModel(RowByRow):
     def __init__(self, endpoint: Endpoint, job: Job) -> None:
         super().__init__(job)
         self.endpoint, self.workers = endpoint, endpoint.concurrency
-        enough = 32 + max(len(answer.encode()) for answer in job.prompt.answers) // 2
+        sizes = sorted(len(answer.encode()) for answer in job.prompt.answers)
+        is_list = isinstance(job.prompt, MultiPrompt)
+        enough = 32 + (sum(sizes[-20:]) + 80 if is_list else sizes[-1]) // 2
         limit = endpoint.max_answer_tokens or enough
         self.fields: Fields = {"max_tokens": limit, "temperature": 0, "store": False}
-        if job.mode == "score":
+        if job.mode == "score" and not is_list:
             self.fields |= {"logprobs": True, "top_logprobs": 20}
         self.pace, self.window = Pace(), ContextWindow()
 

@@ -14,13 +14,14 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from ..data.tasks import UNKNOWN, Examples, Floats, Ints, Row, Task
+from ..data.tasks import Examples, Floats, Ints, Row, Task, is_labelled
 from ..errors import InputError
 from ..hardware import pick_device
 from ..networks.backbone import Backbone, seeded
 from ..networks.batching import Inputs
 from ..networks.model import Model, Vote
 from ..networks.network import Architecture, Network
+from ..runtime import DecisionRule
 from ..storage import digest
 from ..training.trainer import Trainer
 
@@ -35,7 +36,7 @@ class Answers:
     @property
     def answered(self) -> Ints:
         """The positions that have a label."""
-        return np.flatnonzero(self.labels != UNKNOWN)
+        return np.flatnonzero(is_labelled(self.labels))
 
     def take(self, at: Ints) -> "Answers":
         return Answers(
@@ -69,6 +70,12 @@ class TrainingData:
             )
         return self.llm
 
+    @property
+    def allows_none(self) -> bool:
+        """Whether a multi-label row can have no class, going by the gold rows if there are any."""
+        labels = self.labelled.labels if len(self.labelled) else self.answers.labels
+        return not labels.any(1).all()
+
     def fingerprint(self) -> str:
         """Changes whenever anything that training can see does."""
         gold = [(e.rows, e.labels.tolist()) for e in (self.labelled, self.dev) if e]
@@ -97,6 +104,7 @@ class Fitted:
     inputs: Inputs | None = (
         None  # the pool and then the gold rows, if they were encoded so
     )
+    decision: DecisionRule | None = None  # if the task is multi-label
 
 # %% ../../nbs/api/methods/base.ipynb #e27ecba0
 @dataclass(frozen=True)
@@ -111,6 +119,7 @@ class Method:
     uses_pool = True
     zero_shot = False  # whether it can do without gold rows, and without the LLM
     kinds = frozenset({"single", "pair", "choice"})
+    multi_label = False  # whether it serves texts with several classes
 
     architecture: Architecture = field(default_factory=Architecture)
 
@@ -126,6 +135,10 @@ class Method:
         """The same method on a changed architecture, as in `on(frozen=True)`."""
         return replace(self, architecture=replace(self.architecture, **changes))
 
+    def for_multi_label(self) -> Self:
+        """The same method with the default settings for several classes per text."""
+        return self
+
     def check(self, task: Task, n_labelled: int, n_pool: int) -> None:
         """Refuse what this method cannot serve, before any long work."""
         if task.kind not in self.kinds:
@@ -133,6 +146,13 @@ class Method:
             raise InputError(
                 f"{self.name} cannot serve {task.kind!r} tasks, only: {served}."
             )
+        if task.multi_label and not self.multi_label:
+            raise InputError(
+                f"As published, {self.name} is defined for one class per text. For multi-label "
+                "data, use the default recipe, 'supervised' or 'distil'."
+            )
+        if task.multi_label and 0 < n_labelled < 3:
+            raise InputError("Multi-label training needs three labelled texts or more.")
         if not n_labelled and not self.zero_shot:
             raise InputError(
                 "No text has a label. Label a few texts of each class first."
@@ -172,5 +192,9 @@ def train(
     if checkpoints is not None:
         shutil.rmtree(checkpoints, ignore_errors=True)
     return Model(
-        data.task, fitted.backbone or backbone, fitted.networks, fitted.rule
+        data.task,
+        fitted.backbone or backbone,
+        fitted.networks,
+        fitted.rule,
+        fitted.decision,
     ), fitted

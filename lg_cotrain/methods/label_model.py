@@ -15,6 +15,7 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
 from ..data.tasks import Floats, Ints
+from .class_by_class import by_class
 from .label_sources import Source, standardised
 
 # %% ../../nbs/api/methods/label_model.ipynb #89c54567
@@ -68,13 +69,23 @@ def fit_source_weights(
 # %% ../../nbs/api/methods/label_model.ipynb #ac1185f9
 def estimate_prior(logits: Floats, start: Floats) -> Floats:
     """The classes' shares among rows whose `logits` assume equal shares."""
-    even = np.full(len(start), 1 / len(start))
-    posteriors = softmax(logits + offsets_for(logits, even), 1)
-    explained = posteriors.var(0).sum() / (even @ (1 - even))
-    prior, kept = start, np.interp(explained, [0, 0.25], [1, 0.1])
-    for _ in range(30):
-        prior = kept * start + (1 - kept) * softmax(logits + np.log(prior), 1).mean(0)
-    return prior
+
+    def maximised(kept: float) -> Floats:
+        prior = start
+        for _ in range(30):
+            prior = kept * start + (1 - kept) * softmax(logits + np.log(prior), 1).mean(
+                0
+            )
+        return prior
+
+    def explained(offsets: Floats) -> float:
+        q = softmax(logits + offsets, 1)
+        return float(q.var(0).sum() / (q.mean(0) @ (1 - q.mean(0)) + 1e-9))
+
+    # Either guess at the shares, equal or estimated, can hide how much the logits know.
+    even = offsets_for(logits, np.full(len(start), 1 / len(start)))
+    strength = max(explained(even), explained(np.log(maximised(0.1))))
+    return maximised(float(np.interp(strength, [0, 0.25], [1, 0.1])))
 
 
 def offsets_for(logits: Floats, prior: Floats) -> Floats:
@@ -94,6 +105,7 @@ class SoftLabels:
     logits: Floats  # for the pool
     out_of_fold: Floats  # class probabilities of the gold rows
     cost: float  # lower is better
+    class_weights: Floats | None = None  # (classes, sources), if multi-label
 
     def share(self, *kinds: str) -> float:
         """The share of the weights that is on sources of these kinds."""
@@ -123,6 +135,9 @@ def combine(
 
     Gold rows that were `chosen`, say for being hard, are no sample: nothing is estimated on them.
     """
+    if labels.ndim == 2:
+        own, pool, out_of_fold, cost = by_class(sources, labels, shares)
+        return SoftLabels(sources, own.mean(0), pool, out_of_fold, cost, own)
     n_pool = len(sources[0].logits) - len(labels)
     sample = np.delete(np.arange(len(labels)), list(chosen))
     labels = labels[sample]
@@ -157,7 +172,8 @@ def with_unanswered(used: SoftLabels, unused: SoftLabels) -> SoftLabels:
     n_pool = len(used.logits)
     llm = next(source for source in used.sources if source.kind == "llm")
     probes = [s.logits[:n_pool] for s in used.sources if s.kind == "llm probe"]
-    if not probes or not (silent := ~llm.logits[:n_pool].any(1)).any():
+    silent = ~llm.logits[:n_pool].any(1)
+    if not probes or not silent.any() or used.class_weights is not None:
         return used
     own = standardised(0.6 * standardised(unused.logits) + np.mean(probes, 0))
     own *= (used.logits * standardised(used.logits)).mean()  # the same spread
@@ -182,7 +198,7 @@ def fit_label_model(
     if not llm:
         return combine(rest, labels, even, chosen), None
     used = combine(sources, labels, even if llm_shares is None else llm_shares, chosen)
-    if not rest:
+    if not rest or (labels.ndim == 2 and not len(labels)):
         return used, None
     unused = combine(rest, labels, even, chosen)
     predictable = max(agreement(source, llm) for source in llm) > PREDICTABLE

@@ -12,14 +12,17 @@ from typing import Literal
 import numpy as np
 
 from ..data.splits import rank_in_class
-from ..data.tasks import Floats, Ints
+from ..data.tasks import Floats, Ints, indicators
 from .base import Answers
 from .probes import Ridge, kernel_probe, normalise_embeddings
 
 # %% ../../nbs/api/methods/label_sources.ipynb #1aea939a
-def standardised(scores: Floats) -> Floats:
+def standardised(scores: Floats, multi_label: bool = False) -> Floats:
     """`scores` with mean 0 in each column and each row, and standard deviation 1."""
     scores = scores - scores.mean(0)
+    if multi_label:  # the classes do not compete, so each column stands alone
+        spreads = scores.std(0)
+        return np.asarray(scores / np.where(spreads > 1e-5, spreads, np.inf))
     scores -= scores.mean(1, keepdims=True)
     spread = float(scores.std())
     return np.asarray(scores / spread if spread > 1e-5 else 0 * scores)
@@ -46,36 +49,46 @@ class Source:
 # %% ../../nbs/api/methods/label_sources.ipynb #61989f8b
 def gold_source(scores: Floats, labels: Ints, encoder: int | None = None) -> Source:
     """A source from out-of-fold `scores`, whose last rows have `labels`."""
-    logits = standardised(scores)
-    logits[len(logits) - len(labels) :][np.bincount(labels)[labels] == 1] = 0
+    logits = standardised(scores, multi_label := labels.ndim == 2)
+    if not multi_label:
+        logits[len(logits) - len(labels) :][np.bincount(labels)[labels] == 1] = 0
     return Source("gold", logits, encoder)
 
 
 def gold_probe(embeddings: np.ndarray, labels: Ints, n_classes: int) -> Floats:
     """Out-of-fold class scores for every row, from the labels of the last rows."""
-    used = np.argsort(rank_in_class(labels), kind="stable")[:4096]
-    one_hot = np.eye(n_classes)[labels[used]]
+    matrix = indicators(labels, n_classes)
+    rarest = (matrix / (1 + matrix.sum(0))).argmax(1)  # of each row's classes
+    used = np.argsort(rank_in_class(rarest), kind="stable")[:4096]
+    one_hot = matrix[used]
     first = len(embeddings) - len(labels)
     return kernel_probe(embeddings, first + used, one_hot - one_hot.mean(0))
 
 # %% ../../nbs/api/methods/label_sources.ipynb #9a1dd29c
-def names_source(embeddings: np.ndarray, names: np.ndarray, encoder: int) -> Source:
+def names_source(
+    embeddings: np.ndarray, names: np.ndarray, encoder: int, multi_label: bool = False
+) -> Source:
     """Each row's similarity to the vectors of the class names."""
     scores = embeddings @ normalise_embeddings(names).T
-    return Source("names", standardised(scores), encoder)
+    return Source("names", standardised(scores, multi_label), encoder)
 
 # %% ../../nbs/api/methods/label_sources.ipynb #b2637143
 def llm_source(answers: Answers, n_classes: int, soft: bool = True) -> Source:
     """The LLM's own answers; `soft` uses its class scores where it has them."""
     at = answers.answered
-    scores = np.eye(n_classes)[answers.labels[at]]
+    scores, multi_label = (
+        indicators(answers.labels[at], n_classes),
+        answers.labels.ndim == 2,
+    )
     if soft and answers.scores is not None:
-        given, vote = answers.scores[at], 0.9 * scores + 0.1 / n_classes
-        scores = np.log(
-            np.where(np.isnan(given).any(1, keepdims=True), vote, given) + 1e-3
+        given, vote = (
+            answers.scores[at],
+            0.9 * scores + 0.1 / (2 if multi_label else n_classes),
         )
+        given = np.where(np.isnan(given).any(1, keepdims=True), vote, given)
+        scores = np.log(given + 1e-3) - multi_label * np.log(np.abs(1 - given) + 1e-3)
     logits = np.zeros((len(answers.labels), n_classes))
-    logits[at] = standardised(scores)
+    logits[at] = standardised(scores, multi_label)
     return Source("llm", logits)
 
 
@@ -90,7 +103,9 @@ def _shares(embeddings: np.ndarray, llm: Source, answered: np.ndarray) -> Floats
     return np.asarray(shares / shares.sum())
 
 
-def llm_probe(embeddings: np.ndarray, llm: Source, encoder: int) -> Source:
+def llm_probe(
+    embeddings: np.ndarray, llm: Source, encoder: int, multi_label: bool = False
+) -> Source:
     """What the LLM's answers on the other rows predict for each row."""
     answered = np.asarray(llm.logits.any(1))
     if not answered.any():  # it gave one answer to everything
@@ -99,5 +114,6 @@ def llm_probe(embeddings: np.ndarray, llm: Source, encoder: int) -> Source:
     coefficients, left_out = Ridge(rows).fit(llm.logits[answered])
     scores = embeddings @ coefficients
     scores[answered] = left_out
-    shares = _shares(embeddings, llm, answered) if answered.mean() < 0.8 else None
-    return Source("llm probe", standardised(scores), encoder, shares)
+    is_partial = answered.mean() < 0.8 and not multi_label
+    shares = _shares(embeddings, llm, answered) if is_partial else None
+    return Source("llm probe", standardised(scores, multi_label), encoder, shares)

@@ -9,7 +9,7 @@ __all__ = ['candidates', 'QuickModel']
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import expit, softmax
 
 from ..data.tasks import Floats, Ints
 from .base import Answers, TrainingData
@@ -20,6 +20,7 @@ from lg_cotrain.methods.recipe import (
     GuidedCoTrain,
     all_answers,
     encoder_sources,
+    llm_shares,
     name_texts,
 )
 from .selection import doubtful, typical
@@ -53,7 +54,7 @@ class QuickModel:
         self, llm: Answers | None = None, llm_on_gold: Answers | None = None
     ) -> Floats:
         data = replace(self.data, llm=llm, llm_on_gold=llm_on_gold)
-        answers = all_answers(data)
+        answers, multi_label = all_answers(data), data.task.multi_label
         said = llm_source(answers, data.task.n_classes) if answers else None
         sources = encoder_sources(
             data, self.vectors.copy(), self.names, said, GuidedCoTrain.neighbours
@@ -61,9 +62,12 @@ class QuickModel:
         soft, _ = fit_label_model(
             [said, *sources] if said else sources,
             data.labelled.labels,
-            chosen=data.chosen,
+            llm_shares(llm, data.task) if llm and multi_label else None,
+            data.chosen,
         )
-        return np.asarray(softmax(soft.logits, 1))
+        return np.asarray(
+            expit(soft.logits) if multi_label else softmax(soft.logits, 1)
+        )
 
     def worth_asking(
         self, llm: Answers, llm_on_gold: Answers, among: Ints, n: int
@@ -72,4 +76,8 @@ class QuickModel:
         if 2 * len(llm.answered) < n:  # too little is known yet of what it would say
             return among[typical(self.embeddings[among], n, 0)]
         probabilities = self.probabilities(llm, llm_on_gold)[among]
-        return among[doubtful(self.embeddings[among], probabilities, n, 0)]
+        return among[
+            doubtful(
+                self.embeddings[among], probabilities, n, 0, self.data.task.multi_label
+            )
+        ]

@@ -26,10 +26,17 @@ def typical(embeddings: np.ndarray, n: int, seed: int) -> Ints:
     return np.array(list(dict.fromkeys([*nearest, *others]))[:n], dtype=np.int64)
 
 # %% ../../nbs/api/methods/selection.ipynb #b0cdde6b
-def doubtful(embeddings: np.ndarray, probabilities: Floats, n: int, seed: int) -> Ints:
+def doubtful(
+    embeddings: np.ndarray,
+    probabilities: Floats,
+    n: int,
+    seed: int,
+    multi_label: bool = False,
+) -> Ints:
     """The positions of `n` rows of low margin that differ from one another."""
     second, best = np.partition(probabilities, -2, axis=1)[:, -2:].T
-    closest = np.argsort(best - second, kind="stable")[: 4 * n]
+    margins = np.abs(2 * probabilities - 1).min(1) if multi_label else best - second
+    closest = np.argsort(margins, kind="stable")[: 4 * n]
     return closest[typical(embeddings[closest], n, seed)]
 
 # %% ../../nbs/api/methods/selection.ipynb #6fb41e13
@@ -53,6 +60,7 @@ def choose(
     counts: Ints,
     n: int,
     seed: int,
+    multi_label: bool = False,
 ) -> dict[int, str]:
     """The positions of `n` rows in random order, each with the reason for it."""
     rng = np.random.default_rng([seed, counts.sum()])
@@ -65,6 +73,8 @@ def choose(
         rare = of_rare_classes(probabilities[free], counts, n // 4)
         reasons |= dict.fromkeys(free[rare].tolist(), "rare class")
         free, why = np.delete(free, rare), "doubtful"
-        at = doubtful(embeddings[free], probabilities[free], n - len(reasons), seed)
+        at = doubtful(
+            embeddings[free], probabilities[free], n - len(reasons), seed, multi_label
+        )
     reasons |= dict.fromkeys(free[at].tolist(), why)
     return {i: reasons[i] for i in rng.permutation(list(reasons)).tolist()}

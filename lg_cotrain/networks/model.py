@@ -24,15 +24,20 @@ from .backbone import Backbone, seeded
 from .batching import Inputs
 from .network import Architecture, Network, forward_in_batches
 from .pooling import Pooling, pooling_of
+from ..runtime import DecisionRule
 from ..storage import stored_json
 
 # %% ../../nbs/api/networks/model.ipynb #debfb1b8
 Vote = Literal["probabilities", "logits"]
 
 
-def vote(logits: Sequence[Tensor], rule: Vote = "probabilities") -> Tensor:
+def vote(
+    logits: Sequence[Tensor], rule: Vote = "probabilities", multi_label: bool = False
+) -> Tensor:
     """The joint probabilities of several networks."""
     stacked = torch.stack(list(logits))
+    if multi_label:
+        return stacked.sigmoid().mean(0)
     return (
         stacked.sum(0).softmax(-1) if rule == "logits" else stacked.softmax(-1).mean(0)
     )
@@ -46,6 +51,7 @@ class Model:
     backbone: Backbone
     networks: list[Network]
     rule: Vote = "probabilities"
+    decision: DecisionRule | None = None  # if the task is multi-label
 
     def __post_init__(self) -> None:
         for network in self.networks:
@@ -71,9 +77,8 @@ class Model:
         ]
         with torch.no_grad():
             logits = list(map(Network.classify, self.networks, features))
-        return vote(logits, self.rule).cpu().numpy(), features[0].flatten(
-            1
-        ).cpu().numpy()
+        probabilities = vote(logits, self.rule, self.task.multi_label)
+        return probabilities.cpu().numpy(), features[0].flatten(1).cpu().numpy()
 
     def weights(self) -> nn.ModuleDict:
         """All parameters: a frozen model carries its encoder too."""
@@ -83,7 +88,7 @@ class Model:
         return nn.ModuleDict(parts)
 
 # %% ../../nbs/api/networks/model.ipynb #ee8ff044
-MODEL_FORMAT = 2
+MODEL_FORMAT = 3
 
 
 def write_model(model: Model, folder: Path) -> None:
@@ -101,6 +106,7 @@ def write_model(model: Model, folder: Path) -> None:
         "own_pooling": {"mode": pooling.mode, "dense": pooling.dense},
         "networks": [{"heads": len(n.heads), "start": n.start} for n in model.networks],
         "rule": model.rule,
+        "decision": model.decision and asdict(model.decision),
     }
     (folder / "model.json").write_text(json.dumps(description, indent=2), "utf-8")
 
@@ -117,7 +123,8 @@ def read_model(folder: Path, device: torch.device) -> Model:
                 saved["architecture"]["pooling"] = "own"
         with seeded(device, 0):
             pooling = Pooling(**saved["own_pooling"])
-        task = Task(saved["task"]["kind"], tuple(saved["task"]["classes"]))
+        task = Task(**saved["task"] | {"classes": tuple(saved["task"]["classes"])})
+        decision = DecisionRule(**saved["decision"]) if task.multi_label else None
         backbone = Backbone(Architecture(**saved["architecture"]), device)
         shapes = [(each["heads"], each["start"]) for each in saved["networks"]]
         rule = saved["rule"]
@@ -139,7 +146,7 @@ def read_model(folder: Path, device: torch.device) -> Model:
         networks = [backbone.network(task, heads) for heads, _ in shapes]
     for network, (_, start) in zip(networks, shapes, strict=True):
         network.start = start
-    model = Model(task, backbone, networks, rule)
+    model = Model(task, backbone, networks, rule, decision)
     try:
         load_model(model.weights(), weights)
     except (SafetensorError, OSError, RuntimeError) as error:

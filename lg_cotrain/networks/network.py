@@ -137,6 +137,7 @@ class Network(nn.Module):
     ) -> None:
         super().__init__()
         self.encoder, self.width, self.pooling = encoder, width, architecture.pooling
+        self.multi_label = task.multi_label
         self.depth = 0  # the number of frozen layers
         if encoder is not None:
             self.depth = frozen_depth(encoder.config, architecture.trained_share)

@@ -9,6 +9,7 @@ __all__ = ['require_onnx', 'write_onnx', 'check_export']
 import json
 import shutil
 from collections.abc import Sequence
+from dataclasses import asdict
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,7 @@ import numpy as np
 
 from .. import runtime
 from ..data.samples import load_sample
-from ..data.tasks import Row
+from ..data.tasks import Row, agree
 from ..errors import InputError
 from .export import single_network, stand_in
 from .graph import graph_of
@@ -41,6 +42,7 @@ def write_onnx(model: Model, folder: Path, int8: bool, **settings: Any) -> None:
         "max_length": model.backbone.max_length,
         "windows": 1 if is_pair else model.backbone.architecture.windows,
         "width": network.width,
+        "decision": model.decision and asdict(model.decision),
     }
     (folder / "runtime.json").write_text(json.dumps(settings, indent=2), "utf-8")
     shutil.copyfile(runtime.__file__, folder / "lg_cotrain_runtime.py")
@@ -59,7 +61,7 @@ def check_export(
     its, _ = runtime.Runtime(folder).outputs(rows)
     gaps = np.abs(ours - its).max(1)
     said = ours if len(model.networks) == 1 else model.probabilities(rows)
-    same = (said.argmax(1) == its.argmax(1)).sum()
+    same = agree(*(runtime.decide(p, model.decision)[0] for p in (said, its))).sum()
     if not (gaps.mean() < 0.1 if int8 else gaps.max() < 0.005):
         remedy = "Export with --onnx instead." if int8 else "Export without ONNX."
         raise InputError(

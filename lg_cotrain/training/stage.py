@@ -80,4 +80,9 @@ class Fitting(Stage):
 
     def loss(self, k: int, logits: Tensor, at: Tensor) -> Tensor:
         """Network k's loss on the rows at `at`."""
+        if self.networks[k].multi_label:  # a yes or no for each class
+            total = F.binary_cross_entropy_with_logits(
+                logits, self.targets[at].float(), reduction="sum"
+            )
+            return total / len(at)
         return F.cross_entropy(logits, self.targets[at])

@@ -26,7 +26,9 @@ from ..networks.backbone import Backbone, seeded
 from ..networks.batching import Inputs
 from ..networks.model import vote
 from ..networks.network import Network, logits_of
+from ..runtime import decide
 from ..storage import digest
+from ..thresholds import best_f1_rule
 from .checkpoints import Checkpoint, Place
 from .schedule import make_optimiser
 from .stage import Stage
@@ -143,7 +145,8 @@ class Trainer:
         dev = self.dev if stage.uses_dev else None
         if dev:
             logits = [logits_of(network, self.dev_inputs) for network in stage.networks]
-            predicted = vote(logits, stage.rule).argmax(1).cpu().numpy()
+            p = vote(logits, stage.rule, self.task.multi_label).cpu().numpy()
+            predicted, _ = decide(p, best_f1_rule(p) if self.task.multi_label else None)
             result = score(dev.labels, predicted)[stage.schedule.select_by]
             if result > place.best_score:
                 place.best_score, place.best_epoch = result, place.epoch

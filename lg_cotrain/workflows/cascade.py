@@ -10,6 +10,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
+from ..data.label_sets import NONE
 from ..data.labels import described
 from ..data.tasks import Row
 from ..errors import InputError
@@ -23,7 +24,12 @@ Predicted = tuple[Cells, Row, dict[str, Any]]
 
 
 def labeler_for(
-    llm: LLM, classes: list[Any], asking: Asking, device: str | None, progress: bool
+    llm: LLM,
+    classes: list[Any],
+    asking: Asking,
+    device: str | None,
+    progress: bool,
+    multi_label: bool = False,
 ) -> Labeler:
     """A labeler for a trained model's classes."""
     limits: dict[str, Any] = {
@@ -35,6 +41,7 @@ def labeler_for(
         described(classes, asking.descriptions),
         device=device,
         progress=progress,
+        multi_label=multi_label,
         **limits,
     )
 
@@ -59,10 +66,11 @@ class Cascade:
         classes: list[Any],
         device: str | None,
         progress: bool,
+        multi_label: bool = False,
     ) -> list[Predicted]:
         """The rows, with `decided_by`. The LLM's have no confidence, and are not `accepted`."""
         labeler, rows = (
-            labeler_for(self.llm, classes, self.asking, device, progress),
+            labeler_for(self.llm, classes, self.asking, device, progress, multi_label),
             list(predicted),
         )
         filled = [(text, answer) for _, text, answer in rows if any(text)]
@@ -79,6 +87,7 @@ class Cascade:
             asked, labeler.label([text for text, _ in asked])["label"], strict=True
         ):
             if label is not None:
+                label = "" if multi_label and label == NONE else label
                 answer |= {"prediction": label, "confidence": None, "decided_by": "llm"}
                 answer |= {"accepted": False} if "accepted" in answer else {}
         return rows

@@ -17,11 +17,12 @@ import pandas as pd
 from ..classifier import TextClassifier
 from ..data.corpus import Corpus, read_corpus
 from ..data.inputs import fold
-from ..data.labels import encode_labels
+from ..data.label_sets import names_of
 from ..data.tasks import UNKNOWN, Ints
+from ..errors import InputError
 from ..io.columns import Columns
 from ..staging import current
-from .evaluation import Evaluation
+from .evaluation import Evaluation, commonest
 from lg_cotrain.workflows.findings import (
     BASELINE,
     LLM,
@@ -45,6 +46,7 @@ def _labelled_only(fitted: TextClassifier, parts: Parts) -> TextClassifier:
         frozen=True,
         device=fitted.device,
         progress=False,
+        multi_label=fitted.multi_label,
     )
     with warnings.catch_warnings(action="ignore"):  # the first fit has given them
         return baseline.fit(gold.texts, gold.labels, dev=dev)
@@ -56,7 +58,8 @@ def unseen_by(
     """The test rows whose labels, or texts too, the model is not known to have learnt from."""
     seen = set()
     if (rows := current(folder) / "training_rows.csv").exists():
-        trained = read_corpus(rows, Columns(["text"], "label"), classes)
+        columns = Columns(["text"], "label", multi_label=test.columns.multi_label)
+        trained = read_corpus(rows, columns, classes)
         seen = {
             fold(text)
             for (text,) in (trained if pool_too else trained.labelled()).texts
@@ -69,12 +72,15 @@ def previous_on_test(
 ) -> Evaluation | None:
     """An earlier model on the test rows, less those whose labels it was trained on."""
     model = TextClassifier.load(folder, device)
+    if model.multi_label != test.columns.multi_label:
+        raise InputError(f"Only one of {folder} and the new model is multi-label.")
     if not len(among := unseen_by(folder, test, model.classes_.tolist())):
         return None
-    said = model.classes_[model.predict_proba(test.texts).argmax(1)]
+    said = names_of(
+        model.decide(model.predict_proba(test.texts))[0], model.classes_.tolist()
+    )
     truth, predicted = (
-        encode_labels(each, test.classes, UNKNOWN)[among]
-        for each in (test.labels, said)
+        test.codes(each, UNKNOWN)[among] for each in (test.labels, said)
     )
     return Evaluation(PREVIOUS, test.classes, truth, predicted, among)
 
@@ -91,19 +97,21 @@ def with_test(
     assert parts.test is not None
     test, classes, notes = parts.test, findings.classes, []
     truth, probabilities = (
-        encode_labels(test.labels, classes),
+        test.codes(test.labels),
         fitted.predict_proba(test.texts),
     )
 
     def evaluation(name: str, said: Any, among: Any = slice(None)) -> Evaluation:
-        predicted = encode_labels(said, classes)
+        predicted = test.codes(said)
         return Evaluation(name, classes, truth[among], predicted[among], among)
 
     def of_model(name: str, model: TextClassifier) -> Evaluation:
         found = probabilities if model is fitted else model.predict_proba(test.texts)
-        return evaluation(name, model.classes_[found.argmax(1)])
+        return evaluation(
+            name, names_of(model.decide(found)[0], model.classes_.tolist())
+        )
 
-    tested = [evaluation(MAJORITY, [classes[np.bincount(truth).argmax()]] * len(truth))]
+    tested = [Evaluation(MAJORITY, classes, truth, commonest(truth))]
     if parts.training.labelled().texts:
         tested.append(of_model(BASELINE, _labelled_only(fitted, parts)))
         notes.append(
@@ -126,6 +134,6 @@ def with_test(
     return replace(
         findings,
         tested=(*tested, *filter(None, [previous]), of_model(findings.name, fitted)),
-        confidence=probabilities.max(1),
+        confidence=fitted.decide(probabilities)[1],
         notes=findings.notes + notes,
     )

@@ -12,10 +12,11 @@ import numpy as np
 
 from ..methods.recipe import LLM_LEFT_OUT, LLM_USED
 from ..metrics import score
+from .evaluation import commonest
 from .findings import PREVIOUS, Findings
 
 # %% ../../nbs/api/workflows/conclusions.ipynb #f699745e
-MEASURES = {"accuracy": "accuracy", "macro_f1": "macro-F1"}
+MEASURES = {"accuracy": "accuracy", "micro_f1": "micro-F1", "macro_f1": "macro-F1"}
 
 
 def _figure(scores: dict[str, Any], key: str) -> str:
@@ -27,9 +28,7 @@ def how_good(findings: Findings) -> str:
     if not findings.tested:
         return "With no test file, the model's accuracy is unknown."
     ours, key = findings.tested[-1], findings.measure
-    majority = score(
-        ours.gold, np.full(len(ours.gold), np.bincount(ours.gold).argmax())
-    )
+    majority = score(ours.gold, commonest(ours.gold))
     previous = (
         e
         for e in findings.tested
@@ -72,6 +71,8 @@ def what_next(findings: Findings) -> str:
     if findings.llm_effect < 0:
         return "Train again with --no-llm, or with a stronger LLM."
     classes = findings.tested[-1].per_class().query("rows > 0")
+    if classes.empty:
+        return "Test it on rows that have some of the classes."
     weakest = classes.iloc[int(np.argmin(classes["f1"].to_numpy()))]
     if weakest["f1"] == 1:
         return "Test it on more rows, since it made no mistake on these."
@@ -93,10 +94,9 @@ def summary(findings: Findings) -> str:
     if not findings.tested:
         return "\n".join(conclusions(findings))
     size = len(findings.tested[0].gold)
-    keys = sorted(MEASURES, key=lambda key: key != findings.measure)
+    keys = findings.measures
     titles = {
-        "accuracy": "Accuracy (95% interval)",
-        "macro_f1": "Macro-F1 (95% interval)",
+        k: f"{name[0].upper()}{name[1:]} (95% interval)" for k, name in MEASURES.items()
     }
     lines = [[f"On {size:,} test rows", *(titles[key] for key in keys)]]
     for each in findings.tested:

@@ -17,18 +17,20 @@ import pandas as pd
 
 from ..data.corpus import Corpus, read_corpus
 from ..data.inputs import text_key
+from ..data.label_sets import NONE
 from ..data.labels import encode_labels
-from ..data.tasks import UNKNOWN, Floats
+from ..data.tasks import UNKNOWN, Floats, indicators
 from ..errors import InputError
 from ..io.columns import Columns
 from ..io.writing import require_writable
 from ..llm.labeler import LLM
+from ..runtime import accepted
 from ..staging import staged
 from ..thresholds import rows_needed, threshold_for
 from . import findings
 from .cascade import labeler_for
 from .comparison import unseen_by
-from .evaluation import Evaluation
+from .evaluation import Evaluation, commonest
 from .folder import tell
 from .html_report import Report
 from lg_cotrain.workflows.models import (
@@ -57,23 +59,26 @@ def _targets(
 def set_thresholds(
     ours: Evaluation, scores: Floats, targets: dict[int, float], confidence: float
 ) -> tuple[list[float | None], list[str]]:
-    """A threshold for each class, and sentences on what they keep."""
+    """From `scores` by class: a threshold for each, and sentences on what they keep."""
+    gold, given = (
+        indicators(x, len(ours.classes)) > 0 for x in (ours.gold, ours.predicted)
+    )
     thresholds: list[float | None] = [0.0] * len(ours.classes)
     notes = []
     for k, target in targets.items():
         its, name, needed = (
-            ours.predicted == k,
+            given[:, k],
             ours.classes[k],
             rows_needed(target, confidence),
         )
         thresholds[k] = least = threshold_for(
-            scores[its], ours.gold[its] == k, target, confidence
+            scores[its, k], gold[its, k], target, confidence
         )
         wanted = f"{100 * target:g}%"
         if least is not None:
             notes.append(
                 f"'{name}' is accepted from a confidence of {least}, which keeps "
-                f"{np.mean(scores[its] >= least):.1%} of its predictions. With "
+                f"{np.mean(scores[its, k] >= least):.1%} of its predictions. With "
                 f"{100 * confidence:g}% confidence, their precision is {wanted} or more."
             )
         elif its.sum() < needed:
@@ -88,7 +93,7 @@ def set_thresholds(
                 f"'{name}' cannot be accepted: no threshold shows a precision of {wanted} "
                 f"on its {its.sum():,} predictions. Label more rows, or ask for less."
             )
-    coverage = np.mean(scores >= np.array(thresholds, float)[ours.predicted])
+    coverage = accepted(scores, given, thresholds).mean()
     return thresholds, [f"The thresholds accept {coverage:.1%} of the rows.", *notes]
 
 # %% ../../nbs/api/workflows/evaluate.ipynb #1ca12fa6
@@ -146,27 +151,31 @@ def evaluate_file(
     opened = open_model(folder, device)
     classes, usual = opened.classes, opened.settings.get("text_columns", ())
     targets = {} if precision is None else _targets(precision, classes, confidence)
-    test = _test_rows(
-        folder, file, replace(columns or Columns(), usual_text=usual), classes
+    columns = replace(
+        columns or Columns(), usual_text=usual, multi_label=bool(opened.decision)
     )
+    test = _test_rows(folder, file, columns, classes)
     tell(progress, *test.notes)
-    found = pd.DataFrame(predictions(opened, test.texts))
+    found = pd.DataFrame(predictions(opened, test.texts, scores=True))
     said, facts = test.llm_labels, {"Model": folder.resolve().name, "File": file.name}
     if llm is not None:
-        labeler = labeler_for(llm, classes, asking or Asking(), device, progress)
+        labeler = labeler_for(
+            llm, classes, asking or Asking(), device, progress, columns.multi_label
+        )
         tell(progress, f"Texts go to {labeler.destination}.")
         said = labeler.label(test.texts)["label"].tolist()
-    gold, scores = encode_labels(test.labels, classes), found["confidence"].to_numpy()
+    gold, scores = (
+        test.codes(test.labels),
+        found[[f"score_{c}" for c in classes]].to_numpy(),
+    )
     tested = {
-        findings.MAJORITY: [classes[np.bincount(gold).argmax()]] * len(gold),
-        findings.LLM: said,
-        "The model": found["prediction"],
+        findings.MAJORITY: commonest(gold),
+        findings.LLM: None if said is None else test.codes(said, UNKNOWN),
+        "The model": test.codes(
+            NONE if name == "" else name for name in found["prediction"]
+        ),
     }
-    each = [
-        Evaluation(k, classes, gold, encode_labels(v, classes, UNKNOWN))
-        for k, v in tested.items()
-        if v is not None
-    ]
+    each = [Evaluation(k, classes, gold, v) for k, v in tested.items() if v is not None]
     thresholds, notes = (
         set_thresholds(each[-1], scores, targets, confidence) if targets else ([], [])
     )
@@ -177,7 +186,15 @@ def evaluate_file(
     notes = [*notes, *test.notes, *doubts_of(opened)]
     report = Report(
         findings.Findings(
-            "The model", classes, facts, notes, no_rows, None, tuple(each), scores
+            "The model",
+            classes,
+            facts,
+            notes,
+            no_rows,
+            None,
+            tuple(each),
+            found["confidence"].to_numpy(),
+            decision=opened.decision,
         )
     )
     with staged(out, overwrite) as scratch:

@@ -41,14 +41,18 @@ def write_export(
         current(model) / "training_rows.csv",
     )
     if check is not None:
-        texts = read_corpus(check, Columns(usual_text=usual)).texts
+        texts = read_corpus(
+            check, Columns(usual_text=usual, multi_label=classifier.multi_label)
+        ).texts
     elif (
         (onnx or int8)
         and classifier.model_.task.kind == "single"
         and trained_on.exists()
     ):
         texts = read_corpus(
-            trained_on, Columns(["text"], "label"), classifier.classes_.tolist()
+            trained_on,
+            Columns(["text"], "label", multi_label=classifier.multi_label),
+            classifier.classes_.tolist(),
         ).texts
     outcome = classifier.export(
         out, onnx, overwrite, int8, texts and [texts[i] for i in spaced(len(texts))]

@@ -6,6 +6,7 @@
 __all__ = ['SHOWN', 'LLM', 'BASELINE', 'MAJORITY', 'WITHOUT_LLM', 'PREVIOUS', 'Findings', 'metrics']
 
 # %% ../../nbs/api/workflows/findings.ipynb #fd4fbd31
+from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -13,9 +14,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..data.labels import encode_labels
+from ..data.label_sets import codes_of, parts_of
 from ..data.tasks import UNKNOWN, Floats
 from ..metrics import paired_difference, wilson_interval
+from ..runtime import DecisionRule
 from lg_cotrain.workflows.evaluation import (
     Evaluation,
     cascade_curve,
@@ -45,12 +47,21 @@ class Findings:
     sample: str | None = None  # the file of rows to label, when there was no test
     suspects: pd.DataFrame | None = None  # as `TextClassifier.suspects_`
     chosen: tuple[int, ...] = ()  # the `rows` that were picked for labelling
+    decision: DecisionRule | None = None  # the model's, if it is multi-label
 
     @property
     def measure(self) -> str:
         """Macro-F1 if the test's largest class is three times its smallest; else accuracy."""
+        if self.decision:
+            return "micro_f1"
         counts = pd.Series(self.tested[-1].gold).value_counts()
         return "macro_f1" if counts.max() >= 3 * counts.min() else "accuracy"
+
+    @property
+    def measures(self) -> list[str]:
+        """The scores to show, the leading one first."""
+        keys = ["micro_f1" if self.decision else "accuracy", "macro_f1"]
+        return sorted(keys, key=lambda key: key != self.measure)
 
     @property
     def without_llm(self) -> Evaluation | None:
@@ -82,7 +93,10 @@ class Findings:
         """The LLM on the labelled rows, less the chosen ones, that it answered or abstained on."""
         gold = self.rows.drop(index=list(self.chosen)).dropna(subset="label")
         gold = gold[gold["llm_status"].isin(["ok", "abstained"])]
-        codes = [encode_labels(gold[c], self.classes) for c in ("label", "llm_label")]
+        codes = [
+            codes_of(gold[c], self.classes, bool(self.decision))
+            for c in ("label", "llm_label")
+        ]
         return Evaluation(LLM, self.classes, *codes) if len(gold) else None
 
     def _taught(self) -> pd.DataFrame:
@@ -113,15 +127,22 @@ class Findings:
         """Per class: the user's labels, and the LLM's and the model's on the rest."""
         pool = self.rows[self.rows["label"].isna()]
         columns = [self.rows["label"], pool["llm_label"], pool["prediction"]]
-        counts = {c.name: c.value_counts().to_dict() for c in columns}
-        table = {k: [v.get(c, 0) for c in self.classes] for k, v in counts.items()}
+        counts = {
+            c.name: Counter(
+                str(x)
+                for label in c.dropna()
+                for x in parts_of(label, bool(self.decision))
+            )
+            for c in columns
+        }
+        table = {k: [v[str(c)] for c in self.classes] for k, v in counts.items()}
         return pd.DataFrame({"class": self.classes, **table})
 
     def curve(self) -> pd.DataFrame:
         """Accuracy against coverage on the test rows."""
         assert self.confidence is not None
         ours = self.tested[-1]
-        return coverage_curve(self.confidence, ours.gold == ours.predicted)
+        return coverage_curve(self.confidence, ours.is_right)
 
     def cascade(self) -> dict[float, float]:
         """Accuracy by the share of least confident test rows that the LLM decides, if it can."""
@@ -131,7 +152,7 @@ class Findings:
         )
         if llm is None or self.confidence is None:
             return {}
-        said = np.full(len(ours.gold), UNKNOWN)
+        said = np.full(ours.gold.shape, UNKNOWN)
         said[llm.among] = llm.predicted
         return cascade_curve(self.confidence, ours.gold, ours.predicted, said)
 
@@ -161,6 +182,10 @@ def metrics(findings: Findings) -> dict[str, Any]:
         "test": {keys[e.name]: figures(e) for e in findings.tested} or None,
         "llm_on_labelled_rows": on_gold and figures(on_gold),
         "accuracy_by_share_asked": (findings.tested and findings.cascade()) or None,
+        "thresholds": findings.decision
+        and dict(
+            zip(map(str, findings.classes), findings.decision.thresholds, strict=True)
+        ),
         "agreement_with_llm": findings.agreement(),
         "notes": findings.notes,
     }

@@ -34,6 +34,7 @@ class Saved(Predictor):
             classifier.thresholds_,
             classifier.familiarity_,
         )
+        self.decision = self.model.decision
         self.parts = {"single": 1, "pair": 2}.get(
             self.model.task.kind, 1 + len(self.classes)
         )

@@ -93,7 +93,8 @@ def predict_file(
         tell(progress, f"{file.name} ({table.source}): text in {names}.")
         wanted = [*blank, *["decided_by"] * (cascade is not None)]
         added = fresh_names(table.header, wanted)
-        kinds = {"prediction": pa.array(opened.classes).type, "decided_by": pa.string()}
+        label_type = pa.string() if opened.decision else pa.array(opened.classes).type
+        kinds = {"prediction": label_type, "decided_by": pa.string()}
         kinds |= dict.fromkeys(["accepted", "unfamiliar"], pa.bool_())
         types = table.types and table.types + [
             kinds.get(name, pa.float64()) for name in wanted
@@ -103,7 +104,9 @@ def predict_file(
             decided = (
                 counted
                 if cascade is None
-                else cascade.decide(counted, opened.classes, device, progress)
+                else cascade.decide(
+                    counted, opened.classes, device, progress, bool(opened.decision)
+                )
             )
             rows = ([*cells, *answer.values()] for cells, _, answer in decided)
             notes = write_table(out, [*table.header, *added], rows, types)

@@ -101,7 +101,9 @@ def make_app(model: Opened, hosts: list[str] | None = None) -> Any:
 
     @app.get("/health")
     async def health() -> dict[str, Any]:
-        return {"status": "ok", "classes": model.classes}
+        return {"status": "ok", "classes": model.classes} | (
+            {"multi_label": True} if model.decision else {}
+        )
 
     @app.post("/predict")
     async def predict(question: Question) -> dict[str, Answers]:

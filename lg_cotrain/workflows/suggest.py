@@ -13,6 +13,7 @@ from typing import Any
 
 import pandas as pd
 
+from ..classifier import TextClassifier
 from ..data.corpus import read_corpus
 from ..data.inputs import text_key
 from ..data.sheets import TEXT_COLUMNS, shown, with_sheets
@@ -40,13 +41,20 @@ def suggest_file(
     """Write the `n` rows of `file` that are most worth labelling. `options` are `suggest`'s."""
     file, out, columns = Path(file), Path(out), columns or Columns()
     check_output(out, file, overwrite)
-    if out.exists() and read_corpus(out).labelled().texts:
+    trained = None
+    if model is not None:
+        trained = TextClassifier.load(model, options.get("device"))
+        columns = replace(
+            columns,
+            usual_text=read_run(Path(model)).get("text_columns", ()),
+            multi_label=columns.multi_label or trained.multi_label,
+        )
+    if (
+        out.exists()
+        and read_corpus(out, Columns(multi_label=columns.multi_label)).labelled().texts
+    ):
         raise InputError(
             f"{out} has labels in it, which would be lost. Name another file."
-        )
-    if model is not None:
-        columns = replace(
-            columns, usual_text=read_run(Path(model)).get("text_columns", ())
         )
     corpus = with_sheets(
         read_corpus(file, columns, classes), list(map(Path, labels)), classes
@@ -58,7 +66,13 @@ def suggest_file(
         corpus = corpus.where([text_key(row) not in held_out for row in corpus.texts])
     tell(progress, *corpus.notes)
     found = suggest(
-        corpus.texts, n, corpus.labels, corpus.classes or None, model, **options
+        corpus.texts,
+        n,
+        corpus.labels,
+        corpus.classes or None,
+        trained,
+        multi_label=columns.multi_label,
+        **options,
     )
     extra = found.drop(columns="text")
     header = ["row", *TEXT_COLUMNS[: len(corpus.texts[0])], "label", *extra]
@@ -67,5 +81,8 @@ def suggest_file(
         for at, cells in zip(found.index, extra.to_numpy().tolist(), strict=True)
     )
     offered = dict.fromkeys([*found.attrs["classes"], *corpus.classes])
-    tell(progress, *write_table(out, header, rows, choices={"label": list(offered)}))
+    choices = (
+        {} if columns.multi_label else {"label": list(offered)}
+    )  # a list picks only one
+    tell(progress, *write_table(out, header, rows, choices=choices))
     return found

@@ -17,8 +17,9 @@ import pandas as pd
 
 from ..data.corpus import Corpus
 from ..data.inputs import text_key
-from ..data.labels import described, encode_labels
-from ..data.tasks import UNKNOWN, Row
+from ..data.label_sets import codes_of, names_of, parts_of
+from ..data.labels import described
+from ..data.tasks import UNKNOWN, Row, is_labelled
 from ..errors import InputError
 from ..llm.endpoint import Endpoint
 from ..llm.labeler import LLM, Labeler, Plan
@@ -47,7 +48,9 @@ class Asking:
 # %% ../../nbs/api/workflows/teacher.ipynb #f0f69cd9
 def kept_shots(gold: Corpus, per_class: int, seed: int) -> list[tuple[Any, Any]]:
     """The shots of an earlier run, if all keep their labels: new ones would void the cache."""
-    drawn = draw_shots(gold.texts, gold.labels, per_class, seed)
+    drawn = draw_shots(
+        gold.texts, gold.labels, per_class, seed, gold.columns.multi_label
+    )
     if not drawn:
         return drawn
     pairs = {
@@ -94,7 +97,9 @@ def make_labeler(
             asking.nearest,
             asking.shortlist,
             device,
+            corpus.columns.multi_label,
         ),
+        multi_label=corpus.columns.multi_label,
         max_text_tokens=asking.max_text_tokens,
         max_requests=asking.max_requests,
         device=device,
@@ -133,15 +138,18 @@ def run_pilot(labeler: Labeler, corpus: Corpus, texts: Sequence[Row]) -> Pilot:
 # %% ../../nbs/api/workflows/teacher.ipynb #b5cc3ab9
 def _doubts(answers: pd.DataFrame, corpus: Corpus) -> Iterator[str]:
     classes, remedy = corpus.classes, "Try --describe, --shots or a stronger model."
-    given = encode_labels(answers["label"].dropna(), classes).tolist()
-    gold = encode_labels(corpus.sampled().labels, classes).tolist()
+    given, gold = answers["label"].dropna().tolist(), corpus.sampled().labels
     if (favourite := collapse(given, gold, len(classes))) is not None:
         yield (
-            f"The LLM answered {classes[favourite]!r} for {given.count(favourite):,} of "
+            f"The LLM answered {favourite!r} for {given.count(favourite):,} of "
             f"{len(given):,} texts. {remedy}"
         )
-    used = set(given)
-    unused = [name for k, name in enumerate(classes) if k not in used]
+    used = {
+        str(c)
+        for label in set(given)
+        for c in parts_of(label, corpus.columns.multi_label)
+    }
+    unused = [name for name in classes if str(name) not in used]
     if unused and len(given) >= 3 * len(classes):
         yield f"The LLM never answered {unused!r:.300}. {remedy}"
 
@@ -207,9 +215,13 @@ def require_budget(labeler: Labeler, corpus: Corpus, test: Sequence[Row]) -> Non
         )
 
 # %% ../../nbs/api/workflows/teacher.ipynb #05a754ac
-def given_answers(llm_labels: Sequence[Any], classes: list[Any]) -> pd.DataFrame:
+def given_answers(
+    llm_labels: Sequence[Any], classes: list[Any], multi_label: bool = False
+) -> pd.DataFrame:
     """A column of LLM labels as a labeler's table without scores."""
-    codes = encode_labels(llm_labels, classes, outside=UNKNOWN)
-    known = pd.Series([classes[k] if k >= 0 else None for k in codes], dtype=object)
+    codes = codes_of(llm_labels, classes, multi_label, outside=UNKNOWN)
+    known = pd.Series(names_of(codes, classes), dtype=object)
     missing = np.where([label is None for label in llm_labels], "blank", "abstained")
-    return pd.DataFrame({"label": known, "status": np.where(codes >= 0, "ok", missing)})
+    return pd.DataFrame(
+        {"label": known, "status": np.where(is_labelled(codes), "ok", missing)}
+    )

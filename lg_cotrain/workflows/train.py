@@ -21,7 +21,9 @@ from sklearn.base import clone
 
 from ..classifier import ON_EXPORT, TextClassifier
 from ..data.corpus import Corpus
-from ..data.labels import described, encode_labels
+from ..data.label_sets import codes_of, names_of
+from ..data.labels import described
+from ..data.tasks import agree
 from ..errors import InputError
 from ..io.columns import Columns
 from ..io.tables import Cells
@@ -60,7 +62,9 @@ def _answers(
     training, test = parts.training, parts.test
     if training.llm_labels is not None:
         on_test = (test.llm_labels or [None] * len(test.texts)) if test else []
-        return given_answers([*training.llm_labels, *on_test], training.classes)
+        return given_answers(
+            [*training.llm_labels, *on_test], training.classes, classifier.multi_label
+        )
     settings = classifier.seed, classifier.device, classifier.progress
     labeler = make_labeler(classifier.llm, training, asking, *settings)
     test_texts = test.texts if test else []
@@ -100,7 +104,9 @@ def _fit(
     training, dev = parts.training, _pair(parts.dev)
     answers = None if answers is None else answers[: len(training.texts)]
     names = ("method", "preset", "seed", "encoder", "classes", "frozen", "augmenter")
-    settings = [repr(getattr(classifier, name)) for name in (*names, "effort")]
+    settings = [
+        repr(getattr(classifier, name)) for name in (*names, "effort", "multi_label")
+    ]
     said = None if answers is None else answers.to_json()
     done = work / digest(settings, _pair(training), dev, said, training.is_chosen())
     if (current(done) / "classifier.json").exists():
@@ -137,7 +143,8 @@ def _without_llm(
 def _training_rows(
     fitted: TextClassifier, corpus: Corpus, answers: pd.DataFrame | None
 ) -> pd.DataFrame:
-    size, probabilities = len(corpus.texts), fitted.predict_proba(corpus.texts)
+    size = len(corpus.texts)
+    chosen, confidence = fitted.decide(fitted.predict_proba(corpus.texts))
     answers = given_answers([None] * size, []) if answers is None else answers[:size]
     dynamics = pd.DataFrame() if fitted.dynamics_ is None else fitted.dynamics_
     columns = {
@@ -147,8 +154,10 @@ def _training_rows(
         "llm_label": answers["label"],
         "llm_status": answers["status"],
         "llm_score": answers.filter(regex="^score_").max(axis=1).round(6),
-        "prediction": fitted.classes_[probabilities.argmax(1)].astype(object),
-        "confidence": probabilities.max(1).round(6),
+        "prediction": pd.Series(
+            names_of(chosen, fitted.classes_.tolist()), dtype=object
+        ),
+        "confidence": confidence.round(6),
         "weight": dynamics.get("weight", np.nan),
     }
     return pd.DataFrame(columns, index=range(size)).round({"weight": 6})
@@ -156,8 +165,10 @@ def _training_rows(
 # %% ../../nbs/api/workflows/train.ipynb #5f96eaa9
 def _score_export(fitted: TextClassifier, test: Corpus) -> Iterator[str]:
     if exported := stand_in(fitted.model_):
-        truth = encode_labels(test.labels, fitted.classes_.tolist())
-        its = np.mean(exported.probabilities(test.texts).argmax(1) == truth)
+        truth = codes_of(test.labels, fitted.classes_.tolist(), fitted.multi_label)
+        its = np.mean(
+            agree(fitted.decide(exported.probabilities(test.texts))[0], truth)
+        )
         yield (
             f"{ON_EXPORT} is right on {its:.1%} of the test rows, against "
             f"{fitted.score(test.texts, test.labels):.1%} as it stands."
@@ -187,6 +198,7 @@ def _findings(
         _training_rows(fitted, training, answers),
         fitted.dynamics_,
         suspects=fitted.suspects_,
+        decision=fitted.model_.decision,
         chosen=tuple(np.flatnonzero(training.is_chosen()).tolist()),
     )
 
@@ -272,6 +284,8 @@ def train_file(
     )
     dev, test = Path(dev) if dev else None, Path(test) if test else None
     classifier = clone(classifier or TextClassifier())
+    classifier.multi_label = classifier.multi_label or columns.multi_label
+    columns = replace(columns, multi_label=classifier.multi_label)
     sheets = (
         [Path(labels)] if isinstance(labels, str | Path) else list(map(Path, labels))
     )
