@@ -49,5 +49,5 @@ $(VENV)/.package: settings.ini setup.py
 	touch $@
 
 $(VENV)/.dev: $(VENV)/.package
-	$(BIN)/pip install -q $(PINS) -e '.[dev,onnx,serve,slurm]'
+	$(BIN)/pip install -q $(PINS) -e '.[dev,int8,serve,slurm]'
 	touch $@

@@ -5,13 +5,15 @@
 # %% auto #0
 __all__ = ['app', 'File', 'Model', 'OutFile', 'OutFolder', 'Text', 'Label', 'Sheet', 'Classes', 'Device', 'Overwrite',
            'MultiLabel', 'Quiet', 'Address', 'KeyVariable', 'Describe', 'Shots', 'NearestShots', 'Shortlist',
-           'Concurrency', 'Timeout', 'MaxAnswerTokens', 'ExtraBody', 'MaxTextTokens', 'MaxRequests', 'PilotOnly',
-           'LocalOrServed', 'AnyLLM', 'LLMColumn', 'MethodName', 'Encoder', 'Effort', 'NoLLM', 'Frozen', 'Preset',
-           'Seed', 'Dev', 'Labels', 'Previous', 'Test', 'demo', 'inspect', 'label', 'train', 'suggest', 'predict',
-           'evaluate', 'export', 'serve', 'main']
+           'Concurrency', 'Timeout', 'MaxAnswerTokens', 'ExtraBody', 'MaxTextTokens', 'MaxRequests', 'Int8LLM',
+           'PilotOnly', 'LocalOrServed', 'AnyLLM', 'LLMColumn', 'MethodName', 'Encoder', 'Effort', 'NoLLM', 'Frozen',
+           'Preset', 'Seed', 'Dev', 'Labels', 'Previous', 'Test', 'demo', 'inspect', 'label', 'train', 'suggest',
+           'predict', 'evaluate', 'export', 'serve', 'main']
 
 # %% ../nbs/api/cli.ipynb #19e787a5
+import atexit
 import csv
+import gc
 import io
 import json
 import os
@@ -116,6 +118,9 @@ MaxTextTokens = Annotated[
 ]
 MaxRequests = Annotated[
     int | None, Option(min=0, metavar="N", help="Ask about at most N texts.")
+]
+Int8LLM = Annotated[
+    bool, Option("--int8", help="Run a local T5 in int8: faster, and nearly the same.")
 ]
 PilotOnly = Annotated[
     bool, Option("--pilot", help="Try the LLM on a few rows, then stop.")
@@ -248,6 +253,7 @@ def label(
     shortlist: Shortlist = None,
     max_requests: MaxRequests = None,
     pilot: PilotOnly = False,
+    int8: Int8LLM = False,
     device: Device = None,
     overwrite: Overwrite = False,
     quiet: Quiet = False,
@@ -280,6 +286,7 @@ def label(
             max_text_tokens,
             nearest,
             shortlist,
+            int8,
         ),
         overwrite=overwrite,
         device=device,
@@ -370,6 +377,7 @@ def train(
     shortlist: Shortlist = None,
     max_requests: MaxRequests = None,
     pilot: PilotOnly = False,
+    int8: Int8LLM = False,
     method: MethodName = "lg_cotrain",
     effort: Effort = None,
     encoder: Encoder = None,
@@ -425,6 +433,7 @@ def train(
         max_text_tokens,
         nearest,
         shortlist,
+        int8,
     )
     report = train_file(
         file,
@@ -687,6 +696,9 @@ def _warn(message: Warning | str, *_: object, **__: object) -> None:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run `lg-cotrain`. Always ends by raising `SystemExit`."""
+    # Imports make a million lasting objects, which the collector would go over many times.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:

@@ -47,14 +47,15 @@ class Backend(Protocol):
     def ask(self, rows: Sequence[Row]) -> Replies: ...
 
 
-def _backend(llm: LLM, job: Job, device: str | None) -> Backend:
+def _backend(labeler: "Labeler", job: Job) -> Backend:
+    llm = labeler.llm
     if isinstance(llm, Endpoint):
         return EndpointModel(llm, job)
     if callable(llm):
         return FunctionModel(llm, job)
     from lg_cotrain.llm.local import LocalModel
 
-    return LocalModel(str(llm), job, device)
+    return LocalModel(str(llm), job, labeler.device, int8=labeler.int8)
 
 # %% ../../nbs/api/llm/labeler.ipynb #99453e29
 def _key(row: Row, cut: set[Row]) -> str:
@@ -166,6 +167,8 @@ def _indices(labeler: "Labeler", labels: list[Any], classes: list[Any]) -> list[
 
 def _job(labeler: "Labeler", row: Row) -> Job:
     require_one_of("mode", labeler.mode, ["score", "generate"])
+    if labeler.int8 and not labeler._is_local:
+        raise InputError("int8 is for a model that runs on this machine.")
     if labeler.max_text_tokens < 1 or (labeler.max_requests or 0) < 0:
         raise InputError("max_text_tokens must be above 0, and max_requests 0 or more.")
     classes = (find_set_classes if labeler.multi_label else find_classes)(
@@ -250,6 +253,7 @@ class Labeler(BaseEstimator):  # type: ignore[misc]
     max_requests: the most texts that one call of `label` may ask about.
     retriever: a `Nearest`, to give each text its own shots and a shortlist of classes.
     multi_label: ask for all the classes that apply. `label` joins them by |, or says "(none)".
+    int8: run a local T5 quantised, on CTranslate2.
     """
 
     def __init__(
@@ -268,6 +272,7 @@ class Labeler(BaseEstimator):  # type: ignore[misc]
         progress: bool = True,
         retriever: Retriever | None = None,
         multi_label: bool = False,
+        int8: bool = False,
     ) -> None:
         self.llm = llm
         self.classes = classes
@@ -282,6 +287,7 @@ class Labeler(BaseEstimator):  # type: ignore[misc]
         self.progress = progress
         self.retriever = retriever
         self.multi_label = multi_label
+        self.int8 = int8
 
     def label(self, texts: Iterable[Any], plan: Plan | None = None) -> pd.DataFrame:
         """One row per text, in order: label, status, answer and a score per class.
@@ -356,7 +362,7 @@ class Labeler(BaseEstimator):  # type: ignore[misc]
         rows = as_rows(texts)
         if not rows:
             return []
-        backend = _backend(self.llm, job := _job(self, rows[0]), self.device)
+        backend = _backend(self, job := _job(self, rows[0]))
         backend.own_jobs = _own_jobs(self, job, rows)
         return backend.render(rows)
 
@@ -373,6 +379,8 @@ class Labeler(BaseEstimator):  # type: ignore[misc]
         del settings["both_ends"]  # it is in the keys of the rows that it affects
         if self.retriever is not None:
             settings["retriever"] = self.retriever.cache_key
+        if self.int8:
+            settings["int8"] = True
         path = folder / f"{digest(identity, settings)}.jsonl"
         if self._is_local:
             path = file_for_revision(path, revision_of(str(self.llm)))
@@ -384,7 +392,7 @@ class Labeler(BaseEstimator):  # type: ignore[misc]
             return set()
         own, rendered = _own_jobs(self, job, long), []
         for both_ends in (True, False):
-            backend = _backend(self.llm, replace(job, both_ends=both_ends), self.device)
+            backend = _backend(self, replace(job, both_ends=both_ends))
             backend.own_jobs = {
                 k: replace(v, both_ends=both_ends) for k, v in own.items()
             }
@@ -429,7 +437,7 @@ class Labeler(BaseEstimator):  # type: ignore[misc]
                     "Waiting for another run that asks the same LLM.", file=sys.stderr
                 )
 
-        backend = _backend(self.llm, job, self.device)
+        backend = _backend(self, job)
         title = "Labelling" if cache.path else "Labelling (not cached)"
         with cache.writing(announce) as store, ExitStack() as stack:
             replies |= self._stored(

@@ -28,6 +28,7 @@ from lg_cotrain.hardware import (
     pretrained,
 )
 from . import scoring
+from .int8 import first_token_scores, require_int8, translator_for
 from .multi_prompts import MultiPrompt, yes_or_no_jobs
 from .prompts import Job, Shot, defuse, fair_share, shortened
 from .replies import Replies, Reply, normalised, without_thinking
@@ -143,7 +144,12 @@ class LocalModel:
     """Answers rows with a causal or sequence-to-sequence model."""
 
     def __init__(
-        self, name: str, job: Job, device: str | None = None, share_prefix: bool = True
+        self,
+        name: str,
+        job: Job,
+        device: str | None = None,
+        share_prefix: bool = True,
+        int8: bool = False,
     ) -> None:
         self.name, self.job, self.share_prefix = name, job, share_prefix
         self.device, self.config = pick_device(device), _read_config(name)
@@ -153,6 +159,9 @@ class LocalModel:
                 f"{name!r} is a {self.config.model_type} model, whose answers cannot be "
                 f"scored here. Choose Flan-T5 or a causal model, or {_SERVE_IT}."
             )
+        if int8:
+            require_int8(self.config, self.device, job.mode)
+        self.int8, self.loaded = int8, dict[str, Any]()  # copies share what is loaded
         tokenizer = load_tokenizer(name)
         self.dialect = Dialect(tokenizer, self.config.is_encoder_decoder)
         self.answers = self.dialect.answers(job.prompt.answers)
@@ -169,9 +178,17 @@ class LocalModel:
         is_list = isinstance(job.prompt, MultiPrompt) and not yes_or_no_jobs(job)
         self.answer_tokens = (sum(sizes[-8:]) if is_list else sizes[-1]) + SPARE_TOKENS
 
-    @cached_property
+    @property
     def model(self) -> Any:
-        return _load(self.name, self.config, self.device)
+        if "model" not in self.loaded:
+            self.loaded["model"] = _load(self.name, self.config, self.device).eval()
+        return self.loaded["model"]
+
+    @property
+    def translator(self) -> Any:
+        if "int8" not in self.loaded:
+            self.loaded["int8"] = translator_for(self.name)
+        return self.loaded["int8"]
 
     def _fit(self, width: int) -> tuple[int, list[Shot]]:
         """The tokens that a row may take, and the shots cut to what then remains."""
@@ -209,7 +226,7 @@ class LocalModel:
     def ask(self, rows: Sequence[Row]) -> Replies:
         """Load the weights now; then yield each row's position and reply when ready."""
         self.render(rows[:1])  # refuses a prompt that cannot fit
-        self.model.eval()
+        _ = self.translator if self.int8 else self.model
         if yes_or_no_jobs(self.job):
             return _class_by_class(self, rows)
         if self.own_jobs:
@@ -247,6 +264,21 @@ class LocalModel:
 # %% ../../nbs/api/llm/local.ipynb #1437fa0f
 def _scored(llm: LocalModel, questions: list[str]) -> Replies:
     prompts = llm.dialect.prompts(questions)
+    firsts = [answer[0] for answer in llm.answers]
+    if llm.int8 and len(set(firsts)) == len(firsts):
+        for start in range(0, len(prompts), 128):
+            some = prompts[start : start + 128]
+            found = first_token_scores(
+                llm.translator, llm.dialect.tokenizer, some, firsts
+            )
+            yield from enumerate(
+                (Reply(scores=normalised(row)) for row in found), start
+            )
+        return
+    if llm.int8 and not llm.notes:
+        llm.notes.append(
+            "Where two classes begin with the same token, int8 was not used."
+        )
     model, places = llm.model, sum(map(len, llm.answers))
     lengths = [len(p) + min(places, scoring.PLACES_PER_PASS) for p in prompts]
     packs = not llm.dialect.seq2seq and scoring.can_pack(model, max(lengths))

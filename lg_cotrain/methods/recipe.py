@@ -33,7 +33,7 @@ from .multi_label import start_from_probe
 from .probes import Ridge, normalise_embeddings, smoothed
 from .weights import CoTraining, dynamics_table
 from ..networks.batching import Inputs, send
-from ..networks.frozen_layers import BERT_FAMILIES
+from ..networks.graph import BERT_FAMILIES
 from lg_cotrain.networks.network import (
     Architecture,
     forward_in_batches,

@@ -40,6 +40,7 @@ from .network import Architecture, Network, forward_in_batches, pool
 from .pooling import pooling_of
 from .sentence_config import configured, read_pooling
 from .vectors import open_store
+from ..runtime import count_unreadable
 from ..storage import digest, model_identity, revision_of
 
 # %% ../../nbs/api/networks/backbone.ipynb #e5865d2a
@@ -138,17 +139,8 @@ class Backbone:
 
     def unreadable(self, rows: Sequence[Row]) -> int:
         """How many rows hold unknown tokens, such as emoji, and no known word."""
-        odd = [text[:1000] for text in map(" ".join, rows) if not text.isascii()]
-        count, tokenizer = 0, self.tokenizer
-        for start in range(0, len(odd), 2048):
-            part = odd[start : start + 2048]
-            for ids in tokenizer(
-                part, add_special_tokens=False, verbose=False
-            ).input_ids:
-                if not ids or tokenizer.unk_token_id in ids:
-                    known = tokenizer.decode(ids, skip_special_tokens=True)
-                    count += not any(map(str.isalnum, known))
-        return count
+        tokenizer = self.tokenizer
+        return count_unreadable(tokenizer.backend_tokenizer, rows, tokenizer.unk_token)
 
     def centre_on(self, rows: Sequence[Row]) -> None:
         """Centre later networks on the mean vector of up to 512 evenly spaced rows."""

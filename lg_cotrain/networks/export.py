@@ -19,7 +19,7 @@ from torch import nn
 from ..errors import InputError
 from ..hardware import hushed
 from .backbone import seeded
-from .frozen_layers import BERT_FAMILIES
+from .graph import BERT_FAMILIES
 from .model import Model
 from .network import Network
 from .pooling import pooling_of

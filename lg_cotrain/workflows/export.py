@@ -9,12 +9,13 @@ __all__ = ['write_export']
 import json
 from pathlib import Path
 
-from ..classifier import TextClassifier, earlier_export
+from ..classifier import TextClassifier
 from ..data.batching import spaced
 from ..data.corpus import read_corpus
 from ..errors import InputError
 from ..io.columns import Columns
 from ..io.writing import require_writable
+from ..networks.export_folder import earlier_export
 from ..staging import atomic, current
 from .folder import read_run
 

@@ -7,8 +7,9 @@ __all__ = ['Opened', 'Saved', 'open_model', 'predictions', 'doubts_of', 'store_t
 
 # %% ../../nbs/api/workflows/models.ipynb #fff28d8e
 import json
+import shutil
 from collections.abc import Iterator, Sequence
-from importlib.util import find_spec
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ import numpy as np
 from ..data.inputs import cut_note, unreadable_note
 from ..data.tasks import Row
 from ..errors import InputError
+from ..networks.without_torch import SavedGraph
 from ..runtime import Predictor, Runtime
 from ..staging import atomic, current
 from .folder import read_run
@@ -38,7 +40,7 @@ class Saved(Predictor):
         self.parts = {"single": 1, "pair": 2}.get(
             self.model.task.kind, 1 + len(self.classes)
         )
-        self.settings, self.cut, self.unreadable = read_run(folder), 0, 0
+        self.settings = read_run(folder)
 
     def outputs(self, rows: Sequence[Row]) -> tuple[np.ndarray, np.ndarray]:
         self.cut += self.model.backbone.count_cut(rows)
@@ -49,6 +51,16 @@ class Saved(Predictor):
 Opened = Saved | Runtime
 
 
+def _open_saved(folder: Path, device: str | None) -> Opened:
+    has_gpu = any(map(shutil.which, ("nvidia-smi", "rocm-smi")))
+    if device == "cpu" or (device is None and not has_gpu):
+        with suppress(Exception):  # torch then runs it, or says what is wrong with it
+            model = SavedGraph(current(folder))
+            model.settings["text_columns"] = read_run(folder).get("text_columns", ())
+            return model
+    return Saved(folder, device)
+
+
 def open_model(folder: str | Path, device: str | None = None) -> Opened:
     """The model or the ONNX export in `folder`. Its `predict` takes a list of texts."""
     source = current(Path(folder))
@@ -56,13 +68,11 @@ def open_model(folder: str | Path, device: str | None = None) -> Opened:
         (source / name).exists() for name in ("runtime.json", "config.json")
     )
     if (source / "classifier.json").exists() or not is_export:
-        return Saved(Path(folder), device)
+        return _open_saved(Path(folder), device)
     if not (source / "runtime.json").exists():
         raise InputError(
             f"{folder} is an export for transformers. Export with --int8 or --onnx."
         )
-    if not find_spec("onnxruntime"):
-        raise InputError("An export needs: pip install onnxruntime")
     if device not in (None, "cpu"):
         raise InputError("An export runs on the CPU. For a GPU, use the saved model.")
     try:
@@ -85,7 +95,7 @@ def predictions(
 
 def doubts_of(model: Opened) -> Iterator[str]:
     """Warnings about the texts that `model` has been given."""
-    if isinstance(model, Saved) and model.unreadable:
+    if model.unreadable:
         yield unreadable_note(model.unreadable)
     if model.cut:
         yield cut_note(model.cut)

@@ -44,6 +44,7 @@ class Asking:
     max_text_tokens: int = 256
     nearest: int = 0  # labelled rows most like each text, to show in its prompt
     shortlist: int | None = None  # classes to offer for each text; 0 is all
+    int8: bool = False  # quantise a local T5
 
 # %% ../../nbs/api/workflows/teacher.ipynb #f0f69cd9
 def kept_shots(gold: Corpus, per_class: int, seed: int) -> list[tuple[Any, Any]]:
@@ -100,6 +101,7 @@ def make_labeler(
             corpus.columns.multi_label,
         ),
         multi_label=corpus.columns.multi_label,
+        int8=asking.int8,
         max_text_tokens=asking.max_text_tokens,
         max_requests=asking.max_requests,
         device=device,
