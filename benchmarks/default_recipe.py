@@ -17,7 +17,7 @@ from typing import Annotated, Any
 import numpy as np
 import pandas as pd
 import typer
-from recipe_cases import EVENTS, LANGUAGES, Case, parts
+from recipe_cases import LANGUAGES, WITH_LLM, Case, parts
 from record import Record
 from sklearn.metrics import f1_score
 
@@ -27,12 +27,7 @@ RECORD = Record("default_recipe")
 E5 = "intfloat/e5-small-v2"
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 CASES = [
-    Case("mr", 10),
-    Case("phrasebank", 10),
-    Case("banking77", 8),
-    *(Case(event, 5) for event in EVENTS),
-    Case("semeval", 10),
-    Case("mrpc", 20),
+    *WITH_LLM,
     Case("banking77", 8, "random"),
     Case("ag_news", 10),
     Case("ag_news", 0, "none"),

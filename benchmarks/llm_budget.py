@@ -9,21 +9,12 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from recipe_cases import EVENTS, Case, parts
+from recipe_cases import EVENTS, WITH_LLM, Case, parts
 from record import Record, reuse_encoders
 
 from lg_cotrain import Labeler, TextClassifier
 from lg_cotrain.effort import E5_SMALL
 from lg_cotrain.storage import cache_folder
-
-CASES = [
-    Case("mr", 10),
-    Case("phrasebank", 10),
-    Case("banking77", 8),
-    Case("semeval", 10),
-    Case("mrpc", 20),
-]
-CASES += [Case(event, 5) for event in EVENTS]
 
 
 def accuracies(case: Case, draw: int) -> dict[str, Any]:
@@ -66,7 +57,7 @@ if __name__ == "__main__":
     reuse_encoders(cache_folder() / "vectors")
     record = Record("llm_budget")
     for draw in range(5):
-        for case in CASES:
+        for case in WITH_LLM:
             if draw < 3 or case.name not in EVENTS:  # which have three labelled sets
                 record.add(partial(accuracies, case, draw), data=case.name, draw=draw)
     runs = record.frame().replace({"data": dict.fromkeys(EVENTS, "HumAID")})

@@ -127,3 +127,13 @@ class Case:
         return table.assign(
             llm_label=said if self.llm == "random" else self.classes[-1]
         )
+
+
+WITH_LLM = [  # the sets that have a large LLM's recorded labels
+    Case("mr", 10),
+    Case("phrasebank", 10),
+    Case("banking77", 8),
+    *(Case(event, 5) for event in EVENTS),
+    Case("semeval", 10),
+    Case("mrpc", 20),
+]

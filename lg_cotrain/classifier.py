@@ -134,7 +134,9 @@ def _familiarity(
     probabilities, features = (
         model.outputs_of(inputs, at) if inputs else model.outputs([rows[i] for i in at])
     )
-    return fit_familiarity(features, probabilities.argmax(1))
+    return fit_familiarity(
+        features, probabilities.argmax(1), model.networks[0].centre.cpu().numpy()
+    )
 
 
 def suspect_labels(out_of_fold: Floats, labels: Ints, at: Ints) -> pd.DataFrame:

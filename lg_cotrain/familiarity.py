@@ -7,6 +7,7 @@ __all__ = ['FEWEST', 'FLAGGED', 'fit_familiarity']
 
 # %% ../nbs/api/familiarity.ipynb #21917c5f
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from sklearn.covariance import oas
@@ -27,10 +28,13 @@ def _gaussians(features: np.ndarray, labels: Ints) -> Familiarity:
     return Familiarity(centres, whitening, np.ones(2), np.array(np.inf))
 
 
-def fit_familiarity(features: np.ndarray, labels: Ints) -> Familiarity | None:
+def fit_familiarity(
+    features: np.ndarray, labels: Ints, offset: Any = 0.0
+) -> Familiarity | None:
     """From training texts' features and predicted classes; None if they are too few."""
     if len(labels) < FEWEST:
         return None
+    features = features + offset
     folds, measures = np.arange(len(labels)) % 10, []
     for fold in range(10):
         others = _gaussians(features[folds != fold], labels[folds != fold])
@@ -38,4 +42,4 @@ def fit_familiarity(features: np.ndarray, labels: Ints) -> Familiarity | None:
     weights = 1 / (np.quantile(np.vstack(measures), 1 - FLAGGED / 2, axis=0) + 1e-6)
     limit = np.quantile((np.vstack(measures) * weights).max(1), 1 - FLAGGED)
     # Centres made from more rows would be nearer to every text, so the last fold's are kept.
-    return replace(others, weights=weights, limit=limit)
+    return replace(others, weights=weights, limit=limit, offset=np.asarray(offset))

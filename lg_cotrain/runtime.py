@@ -11,7 +11,7 @@ import json
 import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -110,12 +110,14 @@ class Familiarity:
     whitening: np.ndarray  # makes each class round
     weights: np.ndarray  # of the two `measures`
     limit: np.ndarray  # the distance that 5% of ordinary texts exceed
+    # What the network took off its features, and angles need back.
+    offset: np.ndarray = field(default_factory=lambda: np.zeros(1))
 
     def measures(self, features: np.ndarray) -> np.ndarray:
         """To the nearest class: the Mahalanobis distance, and the cosine distance."""
         unit, directions = (
             v / np.linalg.norm(v, axis=1, keepdims=True)
-            for v in (features, self.centres)
+            for v in (features + self.offset, self.centres)
         )
         x, centres = unit @ self.whitening, self.centres @ self.whitening
         squared = (x**2).sum(1) + ((centres**2).sum(1) - 2 * x @ centres.T).min(1)

@@ -202,3 +202,17 @@ def test_serve(run):
         ]:
             reply = client.post("/predict", **request)
             assert reply.status_code == status and "secret" not in reply.text
+
+
+def test_a_saved_model_of_format_2_predicts_without_torch(run):
+    saved = json.loads(Path("model/model.json").read_text())
+    del saved["decision"], saved["task"]["multi_label"]
+    Path("model/model.json").write_text(json.dumps(saved | {"format": 2}))
+    script = (
+        "import sys; from lg_cotrain.workflows.predict import predict_file; "
+        "predict_file('model', 'test.csv', 'out.csv', device='cpu'); "
+        "assert 'torch' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)
+    expected = TextClassifier.load("model").predict(list(TEST)).tolist()
+    assert [row["prediction"] for row in read("out.csv")] == expected

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['NAMES', 'USB_METHODS', 'FIVE', 'HARDER', 'Methods', 'llm_label', 'line', 'varied', 'on_bert', 'lg_cotrain_line',
-           'columns_of', 'lay_out']
+           'columns_of', 'recipe_and_rivals', 'dynamatch_and_rivals', 'lay_out']
 
 # %% ../../nbs/api/experiments/lines.ipynb #490ab883
 from collections.abc import Iterable, Mapping
@@ -150,6 +150,27 @@ def _lines(methods: Methods, scale: Scale) -> list[Line]:
     return lines
 
 
+def recipe_and_rivals(scale: Scale) -> list[Line]:
+    """The lines of every table on the default recipe."""
+    return [
+        line(scale, "supervised", "Labelled only"),
+        line(scale, "llm"),
+        line(scale, "distil"),
+        line(scale, "lg_cotrain", "Published algorithm"),
+        line(scale, "default_recipe", proposed=True),
+    ]
+
+
+def dynamatch_and_rivals(scale: Scale) -> list[Line]:
+    """The lines of DynaMatch's main tables."""
+    rivals = "full", "supervised", "fixmatch", "freematch", "marginmatch", "multihead"
+    return [
+        *(line(scale, name) for name in rivals),
+        line(scale, "dynamatch", proposed=True),
+        line(scale, "multimatch", ranked=False),
+    ]
+
+# %% ../../nbs/api/experiments/lines.ipynb #a639acc5
 def lay_out(
     methods: Methods,
     data: Iterable[str | Column],

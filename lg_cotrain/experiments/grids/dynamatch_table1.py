@@ -7,24 +7,10 @@ __all__ = ['table']
 
 # %% ../../../nbs/dynamatch/table1.ipynb #f4ee464a
 from ..layout import TableSpec
-from ..lines import lay_out, line
+from ..lines import dynamatch_and_rivals, lay_out
 from ..scales import Scale
 
 # %% ../../../nbs/dynamatch/table1.ipynb #d4f9036e
 def table(scale: Scale) -> TableSpec:
-    lines = [
-        line(scale, "full"),
-        *(
-            line(scale, name)
-            for name in (
-                "supervised",
-                "fixmatch",
-                "freematch",
-                "marginmatch",
-                "multihead",
-            )
-        ),
-        line(scale, "dynamatch", proposed=True),
-        line(scale, "multimatch", ranked=False),
-    ]
+    lines = dynamatch_and_rivals(scale)
     return lay_out(lines, ["imdb", "ag_news"], scale)

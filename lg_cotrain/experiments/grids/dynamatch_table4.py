@@ -7,24 +7,10 @@ __all__ = ['table']
 
 # %% ../../../nbs/dynamatch/table4.ipynb #548d3384
 from ..layout import TableSpec
-from ..lines import FIVE, lay_out, line
+from ..lines import FIVE, dynamatch_and_rivals, lay_out
 from ..scales import Scale
 
 # %% ../../../nbs/dynamatch/table4.ipynb #ad188694
 def table(scale: Scale) -> TableSpec:
-    lines = [
-        line(scale, "full"),
-        *(
-            line(scale, name)
-            for name in (
-                "supervised",
-                "fixmatch",
-                "freematch",
-                "marginmatch",
-                "multihead",
-            )
-        ),
-        line(scale, "dynamatch", proposed=True),
-        line(scale, "multimatch", ranked=False),
-    ]
+    lines = dynamatch_and_rivals(scale)
     return lay_out(lines, FIVE[:3], scale, budgets=1, imbalances=[10, 50], recipe="usb")

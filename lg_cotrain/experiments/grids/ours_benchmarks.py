@@ -7,16 +7,10 @@ __all__ = ['table']
 
 # %% ../../../nbs/ours/benchmarks.ipynb #b8756a0d
 from ..layout import TableSpec
-from ..lines import FIVE, lay_out, line
+from ..lines import FIVE, lay_out, recipe_and_rivals
 from ..scales import Scale
 
 # %% ../../../nbs/ours/benchmarks.ipynb #9b5fe28d
 def table(scale: Scale) -> TableSpec:
-    lines = [
-        line(scale, "supervised", "Labelled only"),
-        line(scale, "llm"),
-        line(scale, "distil"),
-        line(scale, "lg_cotrain", "Published algorithm"),
-        line(scale, "default_recipe", proposed=True),
-    ]
+    lines = recipe_and_rivals(scale)
     return lay_out(lines, FIVE, scale, budgets=1, dev_size=0)

@@ -8,16 +8,10 @@ __all__ = ['table']
 # %% ../../../nbs/ours/humaid.ipynb #9ce12faf
 from ...data.benchmarks import HUMAID_EVENTS
 from ..layout import TableSpec
-from ..lines import lay_out, line
+from ..lines import lay_out, recipe_and_rivals
 from ..scales import Scale
 
 # %% ../../../nbs/ours/humaid.ipynb #095248ee
 def table(scale: Scale) -> TableSpec:
-    lines = [
-        line(scale, "supervised", "Labelled only"),
-        line(scale, "llm"),
-        line(scale, "distil"),
-        line(scale, "lg_cotrain", "Published algorithm"),
-        line(scale, "default_recipe", proposed=True),
-    ]
+    lines = recipe_and_rivals(scale)
     return lay_out(lines, HUMAID_EVENTS, scale, budgets=1, dev_size=0)

@@ -7,16 +7,10 @@ __all__ = ['table']
 
 # %% ../../../nbs/ours/other_tasks.ipynb #86e0b5cd
 from ..layout import TableSpec
-from ..lines import lay_out, line
+from ..lines import lay_out, recipe_and_rivals
 from ..scales import Scale
 
 # %% ../../../nbs/ours/other_tasks.ipynb #96c0b764
 def table(scale: Scale) -> TableSpec:
-    lines = [
-        line(scale, "supervised", "Labelled only"),
-        line(scale, "llm"),
-        line(scale, "distil"),
-        line(scale, "lg_cotrain", "Published algorithm"),
-        line(scale, "default_recipe", proposed=True),
-    ]
+    lines = recipe_and_rivals(scale)
     return lay_out(lines, ["qqp", "mnli", "swag"], scale, budgets=1, dev_size=0)
