@@ -87,8 +87,8 @@ def test_thresholds_are_stored_and_both_paths_keep_to_them(run):
     accepted = [row for row in saved[:200] if row["accepted"] == "True"]
     assert np.mean([row["prediction"] == TEST[row["text"]] for row in accepted]) > 0.8
     assert {row["prediction"] for row in accepted} == set(TEST.values()) - {"billing"}
-    assert sum(row["unfamiliar"] == "True" for row in saved[201:-1]) >= 2
-    assert 0 < sum(row["unfamiliar"] == "True" for row in saved[:200]) < 25
+    assert sum(row["unfamiliar"] == "True" for row in saved[201:-1]) >= 4
+    assert 3 <= sum(row["unfamiliar"] == "True" for row in saved[:200]) < 25
 
 
 def test_an_export_needs_no_torch_and_its_own_code_is_never_run(run):

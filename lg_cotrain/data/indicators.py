@@ -7,6 +7,7 @@ __all__ = ['ticked', 'class_columns', 'require_alike', 'from_matrix']
 
 # %% ../../nbs/api/data/indicators.ipynb #fbed9068
 from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import narwhals as nw
@@ -17,14 +18,17 @@ from ..errors import InputError
 
 # %% ../../nbs/api/data/indicators.ipynb #b96ce77d
 _MARKS: dict[str, int | None] = {
-    **dict.fromkeys(["1", "1,0", "x", "y", "yes", "true", "wahr", "vrai", "\u2713"], 1),
-    **dict.fromkeys(["0", "0,0", "n", "no", "false", "falsch", "faux"], 0),
-    **dict.fromkeys(["", "-1"]),
+    **dict.fromkeys(["1", "x", "y", "yes", "true", "wahr", "vrai", "\u2713"], 1),
+    **dict.fromkeys(["0", "n", "no", "false", "falsch", "faux"], 0),
+    **dict.fromkeys(["", "-1", "na", "nan"]),
 }
 
 
 def _mark(cell: Any) -> str:
-    return "" if label_in(cell) is None else label_key(cell)
+    key = "" if label_in(cell) is None else label_key(cell)
+    with suppress(ValueError):
+        return f"{float(key.replace(',', '.')):g}"
+    return key
 
 
 def ticked(
