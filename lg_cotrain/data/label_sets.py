@@ -113,7 +113,9 @@ def encode_sets(
     """The matrix of `cells`. With `outside`, names that are no class are dropped."""
     cells = as_list(cells, "labels")
     if outside is not None:  # an LLM's words, where a stranger makes nothing unclear
-        cells = [_loosely(cell, classes) for cell in cells]
+        distinct = {repr(cell): cell for cell in cells}
+        read = {key: _loosely(cell, classes) for key, cell in distinct.items()}
+        cells = [read[repr(cell)] for cell in cells]
     sets = split_labels(cells, classes)
     rows = np.repeat(np.arange(len(sets)), [len(each or ()) for each in sets])
     codes = encode_labels([x for each in sets for x in each or ()], classes, outside)
