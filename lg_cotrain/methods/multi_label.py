@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from ..data.tasks import Floats, Ints
 from .base import Fitted, TrainingData
@@ -81,13 +81,17 @@ def fit_on_gold(
                 forward_in_batches(other, inputs, np.flatnonzero(out)).cpu().numpy()
             )
             held_out |= out
-    logits = logits[held_out]
+    logits, rates = logits[held_out], logit((labels.sum(0) + 1) / (len(labels) + 2))
     middle, spread = logits.mean(), logits.std() + 1e-9
-    scaled = (logits - middle) / spread
-    (slope,), offset = fit_by_class(
-        scaled.reshape(-1, 1, 1), labels[held_out].reshape(-1, 1), np.array([spread])
+    both = np.stack(
+        np.broadcast_arrays((logits - middle) / spread, rates - rates.mean()), -1
     )
+    ((slope, by_rate),), offset = fit_by_class(
+        both.reshape(-1, 1, 2), labels[held_out].reshape(-1, 1), np.array([spread, 0])
+    )
+    slopes = np.full(len(rates), slope / spread)
+    offsets = offset + by_rate * (rates - rates.mean()) - slopes * middle
     trained(network, np.arange(len(labels)), "Training on gold labels")
-    rescale_head(network, slope / spread, offset - slope * middle / spread)
-    rule = best_f1_rule(expit(scaled * slope + offset), data.allows_none)
+    rescale_head(network, slopes, offsets)
+    rule = best_f1_rule(expit(logits * slopes + offsets), data.allows_none)
     return Fitted([network], decision=rule)
