@@ -17,7 +17,7 @@ from lg_cotrain.metrics import score
 from lg_cotrain.testing import joined_tickets
 
 RECORD = Record("multi_label_llms")
-LOCAL, SERVED = "google/flan-t5-base", "HuggingFaceTB/SmolLM2-360M-Instruct"
+LOCAL, SERVED = "google/flan-t5-base", "HuggingFaceTB/SmolLM2-135M-Instruct"
 TASK, TRAIN, TEST = joined_tickets()
 
 

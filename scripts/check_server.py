@@ -62,6 +62,7 @@ def serving(kind: str, model: str, folder: Path) -> Iterator[Endpoint]:
             Path(sys.executable).with_name("transformers"),
             "serve",
             model,
+            "--dtype=float32",  # bfloat16 is very slow on most CPUs
             *address,
         ],
         "llama.cpp": [

@@ -174,13 +174,15 @@ def test_a_server_gets_one_request_per_text_and_a_cut_list_is_not_kept():
         assert labeler.label(TEXTS[:6])["label"][5] == TRUTH[TEXTS[5]]
 
 
-def test_a_local_llm_scores_each_class():
+def test_a_local_t5_is_scored_and_a_causal_model_writes_its_list():
     texts = ["The football match ended two nil.", "Bake the cake for an hour."]
     labeler = Labeler("google/flan-t5-small", ["sport", "cooking"], multi_label=True)
     table = labeler.label(texts)
-    assert (table["status"] == "ok").all() and "about sport?" in labeler.preview("x")
+    assert "sport" in table["label"][0] and "cooking" in table["label"][1]
     assert table["score_sport"].idxmax() == 0 and table["score_cooking"].idxmax() == 1
-    assert [("sport" in x) for x in table["label"]] == list(table["score_sport"] >= 0.5)
+    table = labeler.set_params(llm="HuggingFaceTB/SmolLM2-135M-Instruct").label(texts)
+    assert "List all that apply" in labeler.preview("x")
+    assert table["answer"].all() and table["score_sport"].isna().all()
 
 
 @pytest.fixture(scope="module")

@@ -94,9 +94,7 @@ def _outcome(reply: Reply | None, job: Job) -> tuple[Any, str, str]:
     if reply.error is not None:
         return UNKNOWN, "error", reply.error
     if scores := _scores(reply, job):
-        best: Any = scores.index(max(scores))
-        if isinstance(job.prompt, MultiPrompt):
-            best = tuple(k for k, score in enumerate(scores) if score >= 0.5)
+        best = job.prompt.best(scores)
         return best, "ok", reply.answer or job.prompt.spelt(best)
     found = job.prompt.read(reply.answer)
     if found is None:
@@ -182,8 +180,6 @@ def _job(labeler: "Labeler", row: Row) -> Job:
         prompt = ours if prompt is None else type(ours)(prompt, ours.answers)
     if labeler.multi_label and not isinstance(prompt, MultiPrompt):
         prompt = MultiPrompt(**asdict(prompt))
-    # Without a question for each class, a list has to be written out.
-    mode = "generate" if getattr(prompt, "yes_or_no", None) == () else labeler.mode
     if any(isinstance(shot, str) or len(shot) != 2 for shot in labeler.shots):
         raise InputError("Each shot must be a pair: (text, class).")
     texts = as_rows([text for text, _ in labeler.shots])
@@ -194,7 +190,7 @@ def _job(labeler: "Labeler", row: Row) -> Job:
         prompt.check(row, len(classes))
         as_rows([row, *texts])  # refuses shots of another shape
     shots = tuple(zip(texts, codes, strict=True))
-    return Job(prompt, shots, mode, labeler.max_text_tokens, labeler.both_ends)
+    return Job(prompt, shots, labeler.mode, labeler.max_text_tokens, labeler.both_ends)
 
 # %% ../../nbs/api/llm/labeler.ipynb #cb0b326d
 class Retriever(Protocol):

@@ -29,7 +29,7 @@ from lg_cotrain.hardware import (
 )
 from . import scoring
 from .int8 import first_token_scores, require_int8, translator_for
-from .multi_prompts import MultiPrompt, yes_or_no_jobs
+from .multi_prompts import MultiPrompt
 from .prompts import Job, Shot, defuse, fair_share, shortened
 from .replies import Replies, Reply, normalised, without_thinking
 from .scoring import Tokens
@@ -175,7 +175,8 @@ class LocalModel:
             Row, Job
         ] = {}  # for rows with shots or classes of their own
         sizes = sorted(map(len, self.answers))
-        is_list = isinstance(job.prompt, MultiPrompt) and not yes_or_no_jobs(job)
+        is_list = isinstance(job.prompt, MultiPrompt) and not self.dialect.seq2seq
+        self.writes = is_list or job.mode == "generate"
         self.answer_tokens = (sum(sizes[-8:]) if is_list else sizes[-1]) + SPARE_TOKENS
 
     @property
@@ -215,10 +216,6 @@ class LocalModel:
                 self._for_job(self.own_jobs.get(row, self.job)).render([row])[0]
                 for row in rows
             ]
-        if each := yes_or_no_jobs(
-            self.job
-        ):  # the first class's question stands for all
-            return self._for_job(each[0]).render(rows)
         own, shots = self._fit(len(rows[0]))
         short = (self.dialect.shorten(row, own, self.job.both_ends) for row in rows)
         return [self.job.prompt.render(r, shots, self.dialect.seq2seq) for r in short]
@@ -227,11 +224,9 @@ class LocalModel:
         """Load the weights now; then yield each row's position and reply when ready."""
         self.render(rows[:1])  # refuses a prompt that cannot fit
         _ = self.translator if self.int8 else self.model
-        if yes_or_no_jobs(self.job):
-            return _class_by_class(self, rows)
         if self.own_jobs:
             return ((i, self._own_reply(row)) for i, row in enumerate(rows))
-        answer = _scored if self.job.mode == "score" else _generated
+        answer = _generated if self.writes else _scored
         return (
             (start + i, reply)
             for start in range(0, len(rows), CHUNK)
@@ -301,27 +296,6 @@ def _scored(llm: LocalModel, questions: list[str]) -> Replies:
                 yield i, Reply(scores=normalised(row.tolist()))
             else:
                 yield i, Reply(error=f"The model overflowed in {model.dtype}.")
-
-# %% ../../nbs/api/llm/local.ipynb #82298973
-def _class_by_class(llm: LocalModel, rows: Sequence[Row]) -> Replies:
-    """The probability of yes for each class. One that a row's own job leaves out scores 0."""
-    names = llm.job.prompt.answers
-    for start in range(0, len(rows), 16):
-        some, questions, places = rows[start : start + 16], [], []
-        for i, row in enumerate(some):
-            job = llm.own_jobs.get(row, llm.job)
-            for name, each in zip(job.prompt.answers, yes_or_no_jobs(job), strict=True):
-                questions += (one := llm._for_job(each)).render([row])
-                places.append((i, names.index(name)))
-        scores, errors = [[0.0] * len(names) for _ in some], {}
-        for at, reply in _scored(one, questions):
-            i, k = places[at]
-            if reply.scores is None:
-                errors[i] = reply
-            else:
-                scores[i][k] = reply.scores[1]
-        for i, own in enumerate(scores):
-            yield start + i, errors.get(i) or Reply(scores=tuple(own))
 
 # %% ../../nbs/api/llm/local.ipynb #b7c44021
 def _generated(llm: LocalModel, questions: list[str]) -> Replies:

@@ -78,6 +78,10 @@ class Prompt:
         """The answer that stands for a class index."""
         return str(self.answers[label])
 
+    def best(self, scores: Sequence[float]) -> Any:
+        """The class index that the answers' `scores` give."""
+        return list(scores).index(max(scores))
+
     def read(self, words: str) -> Any:
         """The inverse of `spelt`, for an LLM's words; None if they are no answer."""
         return parse_answer(words, self.answers)
