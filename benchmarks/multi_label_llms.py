@@ -1,6 +1,8 @@
 """Real LLMs on three dozen model-written tickets of one or two classes each.
 
 python benchmarks/multi_label_llms.py     # the server is `transformers serve`, on 127.0.0.1
+
+The server needs transformers[serving] and accelerate.
 """
 
 import runpy
