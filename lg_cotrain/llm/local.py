@@ -175,9 +175,14 @@ class LocalModel:
             Row, Job
         ] = {}  # for rows with shots or classes of their own
         sizes = sorted(map(len, self.answers))
-        is_list = isinstance(job.prompt, MultiPrompt) and not self.dialect.seq2seq
-        self.writes = is_list or job.mode == "generate"
-        self.answer_tokens = (sum(sizes[-8:]) if is_list else sizes[-1]) + SPARE_TOKENS
+        self.answer_tokens = (
+            sum(sizes[-8:]) if self.lists else sizes[-1]
+        ) + SPARE_TOKENS
+
+    @property
+    def lists(self) -> bool:
+        """Whether it writes out a list of classes, which cannot be scored."""
+        return isinstance(self.job.prompt, MultiPrompt) and not self.dialect.seq2seq
 
     @property
     def model(self) -> Any:
@@ -226,7 +231,7 @@ class LocalModel:
         _ = self.translator if self.int8 else self.model
         if self.own_jobs:
             return ((i, self._own_reply(row)) for i, row in enumerate(rows))
-        answer = _generated if self.writes else _scored
+        answer = _scored if self.job.mode == "score" and not self.lists else _generated
         return (
             (start + i, reply)
             for start in range(0, len(rows), CHUNK)
